@@ -1,0 +1,30 @@
+"""Fixtures that the tests of the core and of every plugin share."""
+
+import json
+
+import pytest
+
+import modelbay
+from modelbay.testing import LoopbackVendor
+
+
+@pytest.fixture
+def vendor():
+    with LoopbackVendor() as vendor:
+        yield vendor
+
+
+@pytest.fixture
+def boot(tmp_path):
+    """Loads a catalog, given as YAML text or as data, and closes its registry after the test."""
+    registries = []
+
+    def boot(catalog, **options):
+        path = tmp_path / "catalog.yaml"
+        path.write_text(catalog if isinstance(catalog, str) else json.dumps(catalog, indent=1), encoding="utf-8")
+        registries.append(modelbay.load(path, **options))
+        return registries[-1]
+
+    yield boot
+    for registry in registries:
+        registry.close()

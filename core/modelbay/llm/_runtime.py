@@ -1,0 +1,171 @@
+"""What models need from event loops: a background loop for blocking calls, and resources bound to a loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Hashable
+from queue import SimpleQueue
+from typing import Any, Protocol, TypeVar
+
+from ._errors import UsageError
+
+T = TypeVar("T")
+_SHUTDOWN_SECONDS = 5
+
+
+class Closeable(Protocol):
+    def close(self) -> Awaitable[object]: ...
+
+
+ResourceT = TypeVar("ResourceT", bound=Closeable)
+
+
+class Runtime:
+    """One per registry. It starts nothing until used, and cleans up when closed, collected or at exit."""
+
+    def __init__(self) -> None:
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._process = _Process()
+        weakref.finalize(self, self._process.close)
+
+    def _current(self) -> _Process:
+        if self._process.pid != os.getpid():
+            self._start_afresh()
+        return self._process
+
+    async def resource(self, key: Hashable, create: Callable[[], ResourceT]) -> ResourceT:
+        """The running loop's own object for `key`, such as a connection pool. It is closed when the loop ends."""
+        process = self._current()
+        loop = asyncio.get_running_loop()
+        scope = process.scopes.get(loop) or await process.open_scope(loop)
+        resource: ResourceT | None = scope.resources.get(key)
+        if resource is None:
+            resource = scope.resources[key] = create()
+        return resource
+
+    def submit(self, work: Coroutine[Any, Any, T], done: Callable[[asyncio.Task[T]], object]) -> Callable[[], None]:
+        """Run `work` on the background loop, in the caller's context. Returns a function that cancels it."""
+        process = self._current()
+        if threading.current_thread() is process.thread:
+            work.close()
+            raise UsageError("a blocking call from inside another call would never return; await the async method")
+        tasks: list[asyncio.Task[T]] = []
+
+        def start() -> None:
+            tasks.append(loop.create_task(work))
+            tasks[0].add_done_callback(done)
+
+        def cancel() -> None:
+            _call_on(loop, lambda: tasks[0].cancel())
+
+        with process.lock:
+            loop = process.loop or process.start_loop()
+            loop.call_soon_threadsafe(start)
+        return cancel
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Block until `work` has run on the background loop. Ctrl-C cancels it."""
+        finished: SimpleQueue[asyncio.Task[T]] = SimpleQueue()
+        cancel = self.submit(work, finished.put)
+        try:
+            task = finished.get()
+        except BaseException:
+            cancel()
+            raise
+        return result_of(task)
+
+    def close(self) -> None:
+        """Stop the background loop and close all resources. Later use opens new ones."""
+        self._current().close()
+
+    async def aclose(self) -> None:
+        process = self._current()
+        if scope := process.scopes.get(asyncio.get_running_loop()):
+            await scope.guard.aclose()
+        process.close()
+
+
+def result_of(task: asyncio.Task[T]) -> T:
+    if task.cancelled():
+        raise UsageError("the registry was closed during this call")
+    return task.result()
+
+
+class _Scope:
+    """The resources of one loop."""
+
+    def __init__(self, forget: Callable[[], object]) -> None:
+        self.resources: dict[Hashable, Any] = {}
+        self.guard = self._guard(forget)
+
+    async def _guard(self, forget: Callable[[], object]) -> AsyncGenerator[None, None]:
+        # A loop closes its unfinished async generators as it shuts down, and offers no other such hook.
+        try:
+            yield
+        finally:
+            forget()
+            for resource in self.resources.values():
+                await resource.close()
+
+
+class _Process:
+    """The part of a runtime that a forked child must not use."""
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.lock = threading.RLock()
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.thread: threading.Thread | None = None
+        self.scopes: dict[asyncio.AbstractEventLoop, _Scope] = {}
+
+    def start_loop(self) -> asyncio.AbstractEventLoop:
+        self.loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=_serve, args=(self.loop,), name="modelbay", daemon=True)
+        self.thread.start()
+        return self.loop
+
+    async def open_scope(self, loop: asyncio.AbstractEventLoop) -> _Scope:
+        for ended in [other for other in list(self.scopes) if other.is_closed()]:
+            self.scopes.pop(ended, None)
+        scope = self.scopes[loop] = _Scope(lambda: self.scopes.pop(loop, None))
+        await anext(scope.guard)
+        return scope
+
+    def close(self) -> None:
+        if self.pid != os.getpid():
+            # Collecting inherited connections would unregister them from the poller that the parent still uses.
+            import ctypes
+
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+            return
+        with self.lock:
+            background, thread, self.loop, self.thread = self.loop, self.thread, None, None
+        for loop, scope in list(self.scopes.items()):
+            if loop is not background:
+                _call_on(loop, lambda guard=scope.guard: asyncio.ensure_future(guard.aclose()))
+        if background and thread:
+            _call_on(background, background.stop)
+            if thread is not threading.current_thread():
+                thread.join(_SHUTDOWN_SECONDS)
+
+
+def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object]) -> None:
+    with contextlib.suppress(RuntimeError):  # the loop has closed, and its work with it
+        loop.call_soon_threadsafe(callback)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    # Not asyncio.run: it starts a thread as it ends, which Python refuses at exit.
+    loop.run_forever()
+    if tasks := asyncio.all_tasks(loop):
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(tasks))
+    loop.run_until_complete(loop.shutdown_asyncgens())
+    loop.close()

@@ -1,0 +1,26 @@
+"""What a provider plugin hands over."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from modelbay.llm import BaseLlm
+
+OptionsT = TypeVar("OptionsT")
+
+
+class ProviderFactory(Generic[OptionsT]):
+    """Builds a provider's models.
+
+    Args:
+        options: The pydantic model that validates an entry's `opts`.
+        build: Takes the real model name and the options, and returns a new model. It must be cheap
+            and offline. A `ValueError` from it is shown as the entry's problem.
+        require_usage: The default of the entry key of that name.
+    """
+
+    def __init__(
+        self, options: type[OptionsT], build: Callable[[str, OptionsT], BaseLlm], *, require_usage: bool = True
+    ) -> None:
+        self.options: Any = options
+        self.build = build
+        self.require_usage = require_usage

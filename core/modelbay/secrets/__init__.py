@@ -1,0 +1,15 @@
+"""Secret references, the stores that they point into, and redaction."""
+
+from ._secret import Interpolated, Secret, SecretDocument, SecretResolver, redact, secrets_in
+from ._stores import SecretError, SecretStore
+
+__all__ = [
+    "Interpolated",
+    "Secret",
+    "SecretDocument",
+    "SecretError",
+    "SecretResolver",
+    "SecretStore",
+    "redact",
+    "secrets_in",
+]

@@ -1,0 +1,219 @@
+"""Secret references, as fields of a provider's options."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from time import monotonic
+from typing import Any, ClassVar, Self, TypeVar
+
+from modelbay.llm import UsageError, suggestion
+
+from ._stores import EnvStore, FileStore, LiteralStore, SecretError, SecretStore
+
+SecretT = TypeVar("SecretT", bound="Secret")
+
+_SCHEME = re.compile(r"([a-z][a-z0-9_-]{0,15}):(.+)", re.DOTALL)
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_HOW = "write a reference such as env:NAME or file:/path (or literal:VALUE for a key that is no secret)"
+
+
+class Secret:
+    """A one-line secret. As a pydantic field it takes a reference; it prints as that reference."""
+
+    multiline: ClassVar[bool] = False
+
+    def __init__(self, store: SecretStore, locator: str) -> None:
+        self._store = store
+        self._locator = locator
+        self._value: str | None = None
+        self._previous: str | None = None
+        self._read_at = 0.0
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, value: str) -> Self:
+        """A secret that the program already holds."""
+        secret = cls(LiteralStore(), value)
+        secret.load()
+        return secret
+
+    @property
+    def reference(self) -> str:
+        return "literal:***" if isinstance(self._store, LiteralStore) else f"{self._store.scheme}:{self._locator}"
+
+    def reveal(self) -> str:
+        if self._value is None:
+            raise UsageError(f"{self.reference} was not read, because the catalog was checked offline")
+        return self._value
+
+    def load(self) -> None:
+        if self._value is None:
+            self._value = self._checked(self._store.read(self._locator))
+
+    def refresh(self, refused_at: float) -> None:
+        """Read the secret again, unless that was done since `refused_at` on the monotonic clock. It blocks."""
+        with self._lock:
+            if self._read_at <= refused_at:
+                try:
+                    value = self._checked(self._store.reread(self._locator))
+                finally:
+                    self._read_at = monotonic()
+                if value != self._value:
+                    self._previous, self._value = self._value, value
+
+    def values_to_redact(self) -> list[str]:
+        return [value for value in (self._value, self._previous) if value]
+
+    def _checked(self, value: str) -> str:
+        value = value.strip()
+        if not value:
+            raise SecretError("it is empty")
+        if not (self.multiline or value.isprintable()):
+            raise SecretError("it has a line break or an invisible character inside; store the key alone")
+        return value
+
+    def __repr__(self) -> str:
+        return f"Secret({self.reference!r})"
+
+    def __str__(self) -> str:
+        return self.reference
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @classmethod
+    def validate(cls, value: object, context: Any) -> Self:
+        """Turn a field's input into a secret, given pydantic's validation context."""
+        if isinstance(value, cls):
+            return value
+        if isinstance(value, Secret):
+            return cls.of(value.reveal())
+        return SecretResolver.of(context).resolve(cls, value)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.with_info_plain_validator_function(
+            lambda value, info: cls.validate(value, info.context),
+            json_schema_input_schema=core_schema.str_schema(pattern=r"^([a-z][a-z0-9_-]*:.|\$\{)"),
+            serialization=core_schema.to_string_ser_schema(when_used="always"),
+        )
+
+
+class SecretDocument(Secret):
+    """A secret of several lines, such as a credentials file."""
+
+    multiline = True
+
+
+class Interpolated(str):
+    """A catalog value that had `${VAR}` in it, which a secret field reads in its own way.
+
+    Attributes:
+        written: The value as it stands in the file.
+        unset: The variables that have no value.
+        is_secret: Whether a secret field has taken it, and so answers for its variable.
+    """
+
+    written: str
+    unset: tuple[str, ...] = ()
+    is_secret = False
+
+    @property
+    def variable(self) -> str | None:
+        """The name, if the value is just one variable and that is what gave it its text."""
+        whole = re.fullmatch(r"\$\{(\w+)(:-[^}]*)?\}", self.written)
+        return whole[1] if whole and (whole[2] is None or os.environ.get(whole[1])) else None
+
+
+class SecretResolver:
+    """Turns references into secrets, reading each once. It is pydantic's validation context for options.
+
+    Attributes:
+        folder: What relative paths are relative to.
+        offline: Check the form of references, and read nothing.
+    """
+
+    def __init__(self, folder: Path, *, offline: bool = False) -> None:
+        self.folder = folder
+        self.offline = offline
+        self.stores: dict[str, SecretStore] = {s.scheme: s for s in (EnvStore(), FileStore(folder), LiteralStore())}
+        self._secrets: dict[tuple[type[Secret], str], Any] = {}
+        self._failures: dict[Secret, str] = {}
+
+    @staticmethod
+    def of(context: object) -> SecretResolver:
+        return context if isinstance(context, SecretResolver) else SecretResolver(Path.cwd())
+
+    def is_reference(self, value: str) -> bool:
+        return value.partition(":")[0] in self.stores and ":" in value
+
+    def resolve(self, kind: type[SecretT], value: object) -> SecretT:
+        if isinstance(value, Interpolated) and (variable := value.variable):
+            value.is_secret = True
+            value = f"env:{variable}"
+        elif isinstance(value, Interpolated):
+            if re.fullmatch(r"env:\$\{\w+\}", value.written):
+                raise SecretError("write env:NAME or ${NAME}, not both")
+            if not (self.is_reference(value.written) or ":-" in value.written):
+                value = f"literal:{value}"  # such as "Bearer ${TOKEN}"
+        if not isinstance(value, str):
+            raise SecretError(f"a secret is one piece of text: {_HOW}")
+        secret: SecretT | None = self._secrets.get((kind, value))
+        if secret is None:
+            secret = self._secrets[kind, value] = kind(*self._parse(value))
+        if not self.offline and secret not in self._failures:
+            try:
+                secret.load()
+            except Exception as error:
+                # Only a SecretError promises to leave values out of its message.
+                self._failures[secret] = str(error) if isinstance(error, SecretError) else type(error).__name__
+        if secret in self._failures:
+            raise SecretError(f"cannot read the secret {secret.reference}: {self._failures[secret]}")
+        return secret
+
+    def _parse(self, reference: str) -> tuple[SecretStore, str]:
+        match = _SCHEME.fullmatch(reference.strip())
+        if match is None:
+            raise SecretError(f"this looks like a pasted key, which is not shown here: {_HOW}")
+        scheme, locator = match[1], match[2].strip()
+        if scheme not in self.stores:
+            # The unknown scheme is not shown, since it may be the first half of a pasted key.
+            hint = suggestion(scheme, self.stores) or "Permit its plugin under `plugins`."
+            raise SecretError(f"no secret store has this scheme; there are {', '.join(self.stores)}. {hint}")
+        if scheme == "env" and not _VARIABLE_NAME.fullmatch(locator):
+            raise SecretError("env: takes the name of a variable, not a key")
+        return self.stores[scheme], locator
+
+
+def secrets_in(value: object) -> Iterator[Secret]:
+    """Every secret in a pydantic model, however deep."""
+    if isinstance(value, Secret):
+        yield value
+    elif isinstance(value, dict | list | tuple) or hasattr(value, "model_fields_set"):
+        items = (
+            value if isinstance(value, list | tuple) else (value if isinstance(value, dict) else vars(value)).values()
+        )
+        for item in items:
+            yield from secrets_in(item)
+
+
+def redact(text: str, values: Iterable[str]) -> str:
+    """`text` without the values, in the forms in which servers echo them."""
+    from json import dumps
+    from urllib.parse import quote
+
+    for value in sorted(values, key=len, reverse=True):
+        # After a scheme such as "Bearer", the token may come back alone.
+        for secret in {value, value.rpartition(" ")[2]} if value.isprintable() else {value}:
+            escaped = dumps(secret)[1:-1]
+            for form in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")):
+                # A dummy key such as "x" would otherwise blank out parts of ordinary words.
+                pattern = re.escape(form) if len(form) >= 8 else rf"(?<!\w){re.escape(form)}(?!\w)"
+                text = re.sub(pattern, "***", text)
+    return text

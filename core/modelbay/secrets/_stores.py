@@ -1,0 +1,66 @@
+"""Where secrets are kept."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+MAX_SECRET_CHARS = 1 << 20
+
+
+class SecretError(ValueError):
+    """A secret cannot be read. The message names the cause and never a value."""
+
+
+class SecretStore(ABC):
+    """Reads references of the form `scheme:locator`."""
+
+    scheme: ClassVar[str]
+
+    @abstractmethod
+    def read(self, locator: str) -> str:
+        """The value, or a `SecretError`. It may block, and is called once for each locator at boot."""
+
+    def reread(self, locator: str) -> str:
+        """The value after a vendor has refused the old one. Override this if `read` caches."""
+        return self.read(locator)
+
+    def close(self) -> None:
+        """Called when the registry closes."""
+        return
+
+
+class EnvStore(SecretStore):
+    scheme = "env"
+
+    def read(self, locator: str) -> str:
+        if locator not in os.environ:
+            raise SecretError(f"the variable {locator} is not set")
+        return os.environ[locator]
+
+
+class FileStore(SecretStore):
+    scheme = "file"
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def read(self, locator: str) -> str:
+        path = self._folder / os.path.expanduser(locator)
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                value = file.read(MAX_SECRET_CHARS + 1)
+        except OSError as error:
+            raise SecretError(f"{path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise SecretError(f"{path} is not UTF-8; save it as UTF-8") from None
+        if len(value) > MAX_SECRET_CHARS:
+            raise SecretError(f"{path} is over 1 MB, which no secret is")
+        return value
+
+
+class LiteralStore(SecretStore):
+    scheme = "literal"
+
+    def read(self, locator: str) -> str:
+        return locator

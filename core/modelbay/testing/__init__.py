@@ -1,0 +1,9 @@
+"""Tools for testing applications and adapters, on loopback only."""
+
+from ._vendor import Canned, LoopbackVendor, Received
+
+__all__ = [
+    "Canned",
+    "LoopbackVendor",
+    "Received",
+]

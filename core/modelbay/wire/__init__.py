@@ -1,0 +1,43 @@
+"""The toolkit for adapters: HTTP, event streams, response shapes and request helpers."""
+
+from modelbay.llm import Block, Json, Reply, ToolBlock
+
+from ._bodies import encode, path_segment, translate_settings
+from ._drift import drift, optional, required, unknown_keys
+from ._errors import error_fields, seconds, vendor_error
+from ._history import fit_history, split_system
+from ._http_llm import HttpLlm
+from ._options import HttpOptions, HttpUrl
+from ._reader import MISREAD, parse_json
+from ._shapes import ResponseShape
+from ._sse import Event, Framing, SseParser
+from ._websocket import WebSocket
+
+__all__ = [
+    "MISREAD",
+    "Block",
+    "Event",
+    "Framing",
+    "HttpLlm",
+    "HttpOptions",
+    "HttpUrl",
+    "Json",
+    "Reply",
+    "ResponseShape",
+    "SseParser",
+    "ToolBlock",
+    "WebSocket",
+    "drift",
+    "encode",
+    "error_fields",
+    "fit_history",
+    "optional",
+    "parse_json",
+    "path_segment",
+    "required",
+    "seconds",
+    "split_system",
+    "translate_settings",
+    "unknown_keys",
+    "vendor_error",
+]

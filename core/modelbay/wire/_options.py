@@ -1,0 +1,93 @@
+"""The options that every HTTP provider takes."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, field_validator
+from pydantic_core import PydanticKnownError
+
+from modelbay.options import LocalPath, Options
+from modelbay.secrets import Interpolated, Secret, SecretResolver
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_CREDENTIAL_HEADER = re.compile(r"auth|key|token|secret|passw|credential|cookie", re.IGNORECASE)
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url := url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+        raise ValueError("this is no URL; write one such as https://host/path")
+    if "@" in parts.netloc or "?" in url or "#" in url:
+        raise ValueError("a URL here takes no password, query or fragment; put credentials in a secret")
+    return url.rstrip("/")
+
+
+HttpUrl = Annotated[str, AfterValidator(_check_url)]
+
+
+def _proxy(value: object, info: ValidationInfo) -> Secret | str:
+    is_plain = isinstance(value, str) and value.startswith("http")
+    if is_plain and not (isinstance(value, Interpolated) and value.variable):
+        return _check_url(str(value))
+    return Secret.validate(value, info.context)
+
+
+def _header(value: object) -> object:
+    if not isinstance(value, str | Secret):
+        raise PydanticKnownError("string_type")
+    return value
+
+
+# Plain validators, since pydantic's own would strip the marks of `Interpolated` and report each branch of the union.
+_Proxy = Annotated[Secret | str, PlainValidator(_proxy, json_schema_input_type=str), PlainSerializer(str)]
+_Header = Annotated[Secret | str, PlainValidator(_header, json_schema_input_type=str), PlainSerializer(str)]
+
+
+class HttpOptions(Options):
+    """Subclass this to add credentials and a default `base_url`."""
+
+    base_url: HttpUrl | None = Field(
+        default=None, description="Where to send requests instead of the vendor's own host."
+    )
+    headers: dict[str, _Header] = Field(
+        default={}, description="Sent with every request. A value may be a secret reference."
+    )
+    ca_bundle: LocalPath | None = Field(
+        default=None, description="A PEM file of the only certificate authorities to trust."
+    )
+    proxy: _Proxy | None = Field(
+        default=None, description="An HTTP proxy's URL; as a secret reference if it has a password."
+    )
+
+    @field_validator("headers")
+    @classmethod
+    def _resolve_headers(cls, headers: dict[str, Any], info: ValidationInfo) -> dict[str, Secret | str]:
+        resolver = SecretResolver.of(info.context)
+        return {name: _header_value(name, value, resolver) for name, value in headers.items()}
+
+    @field_validator("ca_bundle")
+    @classmethod
+    def _check_ca_bundle(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        if path and not SecretResolver.of(info.context).offline:
+            from ._transport import tls_context
+
+            try:
+                tls_context(path)
+            except OSError as error:
+                raise ValueError(f"{path} is no readable PEM file of certificates: {error.strerror}") from None
+        return path
+
+
+def _header_value(name: str, value: object, resolver: SecretResolver) -> Secret | str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ValueError("a header's name has letters, digits and hyphens only")
+    try:
+        if not isinstance(value, str) or _CREDENTIAL_HEADER.search(name) or resolver.is_reference(value):
+            return Secret.validate(value, resolver)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    if not value.isprintable():
+        raise ValueError(f"{name}: a header's value is one line of text")
+    return str(value)

@@ -1,0 +1,1 @@
+"""Claude, direct and on Vertex AI."""

@@ -1,0 +1,1 @@
+"""A small model in your own process, on mistral.rs."""

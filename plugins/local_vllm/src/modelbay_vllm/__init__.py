@@ -1,0 +1,1 @@
+"""vLLM and other model servers that you run."""

@@ -1,0 +1,1 @@
+"""Request and token limits shared through Redis or Valkey."""

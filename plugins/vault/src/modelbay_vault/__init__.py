@@ -1,0 +1,1 @@
+"""Secret references into HashiCorp Vault."""

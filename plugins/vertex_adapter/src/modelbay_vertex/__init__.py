@@ -1,0 +1,1 @@
+"""Gemini and Gemma on Vertex AI and the Gemini API."""
