@@ -21,7 +21,7 @@ from ._observer import CallRecord, Observer, log, publish
 from ._output import OutputSchema
 from ._policy import Policy
 from ._reply import Reply, check_usage
-from ._request import LlmRequest, Prompt, RequestOptions, as_request
+from ._request import LlmRequest, Prompt, RequestOptions, Settings, as_request
 from ._response import Attempt, Delta, FinishReason, LlmResponse, StreamEvent, Usage
 from ._runtime import Runtime, result_of
 from ._watchdog import Watchdog
@@ -138,7 +138,8 @@ class BaseLlm(ABC):
             self._publish(call, "live", started, result)
             started = time()
 
-        async with target.open_live((config or LiveConfig()).replace(**options)) as session:
+        config = (config or LiveConfig()).replace(**options).with_defaults(target.policy.settings or Settings())
+        async with target.open_live(config) as session:
             session.on_turn = on_turn
             yield session
 
@@ -204,6 +205,7 @@ class BaseLlm(ABC):
                     f"the model lacks {' and '.join(lacking)}, which this request needs. "
                     "Use another model or, if that is wrong, state the entry's `capabilities`"
                 )
+            call.tries[self] = call.tries.get(self, 0) + 1
             with Watchdog(call, policy.timeout):
                 response = await self.complete(request, call)
             self._check(request, response)

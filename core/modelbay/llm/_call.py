@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from ._response import Attempt, Delta
 
 if TYPE_CHECKING:
+    from ._base import BaseLlm
+    from ._errors import CallError
     from ._reply import Reply
 
 Sink = Callable[[list[Delta]], object]
@@ -24,7 +26,10 @@ class Call:
         shown_at: When the caller first saw output. From then on, no other attempt may replace it.
         caller_deadline: When the caller's own `timeout` ends, on the `time.monotonic` clock.
         deadline: The same, or sooner while a route holds its tries to one `total` timeout.
-        attempts: Every finished attempt, shared by all branches.
+        attempts: Every finished attempt.
+        tries: How often each adapter has been called, shared by all branches.
+        given_up: The retrying routes that have stopped trying, and why, shared by all branches.
+        has_alternative: Says whether a route above has another healthy model to turn to.
         reply: What the current attempt has read so far.
         notes: Remarks for the current attempt's record.
     """
@@ -35,11 +40,14 @@ class Call:
         "attempts",
         "caller_deadline",
         "deadline",
+        "given_up",
+        "has_alternative",
         "name",
         "notes",
         "reply",
         "shown_at",
         "streaming",
+        "tries",
     )
 
     def __init__(self, name: str, sink: Sink | None = None, timeout: float | None = None) -> None:
@@ -50,12 +58,19 @@ class Call:
         self.active_at: float | None = None
         self.deadline = self.caller_deadline = math.inf if timeout is None else monotonic() + timeout
         self.attempts: list[Attempt] = []
+        self.tries: dict[BaseLlm, int] = {}
+        self.given_up: dict[BaseLlm, CallError] = {}
+        self.has_alternative: Callable[[], bool] = bool
         self.reply: Reply | None = None
         self.notes: tuple[str, ...] = ()
 
     @property
     def shown(self) -> bool:
         return self.shown_at is not None
+
+    def may_fall_back(self, error: CallError) -> bool:
+        """Whether another model may take over after `error`."""
+        return error.falls_back and self.shown_at is None and monotonic() < self.deadline
 
     def emit(self, deltas: list[Delta]) -> None:
         """Hand deltas to the caller. It never waits: the whole answer is kept for the response anyway."""
@@ -73,7 +88,8 @@ class Call:
             self.notes += (remark,)
 
     def branch(self, sink: Sink) -> Call:
-        """A call for an attempt that runs beside others, with its deltas going to `sink`."""
+        """A call for a member that runs beside others. Its deltas go to `sink`, and it keeps its own `attempts`."""
         branch = Call(self.name, sink if self.streaming else None)
-        branch.deadline, branch.caller_deadline, branch.attempts = self.deadline, self.caller_deadline, self.attempts
+        branch.deadline, branch.caller_deadline = self.deadline, self.caller_deadline
+        branch.tries, branch.given_up, branch.has_alternative = self.tries, self.given_up, self.has_alternative
         return branch

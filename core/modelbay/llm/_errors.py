@@ -221,9 +221,8 @@ class AllFailedError(CallError):
     falls_back = True
 
     def __init__(self, errors: Iterable[CallError]) -> None:
-        self.errors: tuple[CallError, ...] = tuple(
-            cause for error in errors for cause in (error.errors if isinstance(error, AllFailedError) else (error,))
-        )
+        nested = [error.errors if isinstance(error, AllFailedError) else (error,) for error in errors]
+        self.errors: tuple[CallError, ...] = tuple(dict.fromkeys(cause for causes in nested for cause in causes))
         lines = [f"{type(error).__name__}: {error}" for error in self.errors]
         super().__init__(
             "\n  ".join(["every model failed:", *lines]),

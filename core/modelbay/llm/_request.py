@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, get_args
 
 from msgspec.structs import force_setattr
 
@@ -62,6 +62,21 @@ class Settings(Value, frozen=True, kw_only=True):
         if self.extra and not all(isinstance(fields, dict) for fields in self.extra.values()):
             raise InvalidRequestError("extra is keyed by provider or entry: extra={'provider': {'field': value}}")
 
+    def with_defaults(self, defaults: Settings) -> Self:
+        """A copy with `defaults` for what is not set here."""
+        changes = {
+            name: value
+            for name in Settings.__struct_fields__
+            if (value := getattr(defaults, name)) is not None and getattr(self, name) is None
+        }
+        if self.reasoning_effort is not None or self.reasoning_budget is not None:
+            # These are two ways to say one thing, so the caller's way replaces both.
+            changes.pop("reasoning_effort", None)
+            changes.pop("reasoning_budget", None)
+        if defaults.extra and self.extra:
+            changes["extra"] = merged(defaults.extra, self.extra)
+        return self.replace(**changes) if changes else self
+
 
 class LlmRequest(Settings, frozen=True):
     """A conversation, the tools on offer, and the settings.
@@ -107,21 +122,6 @@ class LlmRequest(Settings, frozen=True):
     def forced_tool(self) -> str | None:
         """The tool that `tool_choice` names, if it names one."""
         return None if self.tool_choice in TOOL_MODES else self.tool_choice
-
-    def with_defaults(self, defaults: Settings) -> LlmRequest:
-        """This request, with `defaults` for what it does not set."""
-        changes = {
-            name: value
-            for name in Settings.__struct_fields__
-            if (value := getattr(defaults, name)) is not None and getattr(self, name) is None
-        }
-        if self.reasoning_effort is not None or self.reasoning_budget is not None:
-            # These are two ways to say one thing, so the caller's way replaces both.
-            changes.pop("reasoning_effort", None)
-            changes.pop("reasoning_budget", None)
-        if defaults.extra and self.extra:
-            changes["extra"] = merged(defaults.extra, self.extra)
-        return self.replace(**changes) if changes else self
 
 
 def merged(base: Json, overrides: Json) -> Json:

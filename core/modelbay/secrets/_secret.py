@@ -137,12 +137,14 @@ class SecretResolver:
     Attributes:
         folder: What relative paths are relative to.
         offline: Check the form of references, and read nothing.
+        stores_missing: A store's plugin could not be set up, so a reference to an unknown scheme is no new problem.
     """
 
     def __init__(self, folder: Path, *, offline: bool = False) -> None:
         self.folder = folder
         self.offline = offline
         self.stores: dict[str, SecretStore] = {s.scheme: s for s in (EnvStore(), FileStore(folder), LiteralStore())}
+        self.stores_missing = False
         self._secrets: dict[tuple[type[Secret], str], Any] = {}
         self._failures: dict[Secret, str] = {}
 
@@ -164,6 +166,8 @@ class SecretResolver:
                 value = f"literal:{value}"  # such as "Bearer ${TOKEN}"
         if not isinstance(value, str):
             raise SecretError(f"a secret is one piece of text: {_HOW}")
+        if self.stores_missing and _SCHEME.fullmatch(value) and not self.is_reference(value):
+            return kind.of("unread")
         secret: SecretT | None = self._secrets.get((kind, value))
         if secret is None:
             secret = self._secrets[kind, value] = kind(*self._parse(value))

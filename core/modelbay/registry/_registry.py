@@ -1,0 +1,164 @@
+"""From a name to one shared model."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Self
+
+from modelbay.catalog import BadNameError, ModelCatalog, NameTable
+from modelbay.llm import BaseLlm, CatalogError, Problem, Runtime, UnknownModelError, UsageError
+from modelbay.routing import Route
+
+from ._probe import ProbeResult, probe_all
+
+Factory = Callable[[str], BaseLlm]
+
+#: How many models made through prefixes are kept. Past it the oldest is forgotten, and built again if asked for.
+MAX_PREFIX_MODELS = 1024
+
+
+class LlmRegistry:
+    """Builds each name once, under any number of threads. It is a context manager, sync and async.
+
+    Attributes:
+        catalog: What `load` made it from.
+    """
+
+    def __init__(self) -> None:
+        self.catalog: ModelCatalog | None = None
+        self.runtime = Runtime()
+        self._factories: NameTable[Factory] = NameTable()
+        self._built: dict[str, BaseLlm] = {}
+        self._from_prefixes: dict[str, None] = {}
+        self._building: dict[str, threading.Lock] = {}
+        self._in_factory = threading.local()
+        self._lock = threading.Lock()
+        self._sealed = False
+        self._closers: list[Callable[[], object]] = []
+
+    def register(self, name_or_prefix: str, factory: Factory) -> None:
+        """Make `factory` answer for a name, or for a prefix such as `acme/*`. It is given the whole name."""
+        if not callable(factory):
+            raise UsageError("a factory is a function from a name to a model, such as `lambda name: my_llm`")
+        with self._lock:
+            if self._sealed:
+                raise UsageError(
+                    f"cannot register {name_or_prefix!r}: a name has already been resolved. "
+                    "Register first; with a catalog, through load(..., register=...)"
+                )
+            try:
+                self._factories.add(name_or_prefix, factory)
+            except BadNameError as error:
+                raise UsageError(str(error)) from None
+
+    def get(self, name: str) -> BaseLlm:
+        """The model called `name`: the same object each time."""
+        if self._building and getattr(self._in_factory, "name", None):
+            raise UsageError(
+                f"the factory of {self._in_factory.name!r} asked the registry for {name!r}; "
+                "build the members first, and give them to the factory"
+            )
+        return self._built.get(name) or self._build(name)
+
+    def names(self) -> list[str]:
+        """The exact names and the prefixes, in the order of their registration."""
+        return list(self._factories)
+
+    def __contains__(self, name: str) -> bool:
+        return self._factories.match(name) is not None
+
+    def hint(self, name: str) -> str:
+        """What to tell someone who asked for a name that is not here."""
+        return self._factories.hint(name)
+
+    def validate(self) -> None:
+        """Build every exact name, and raise one `CatalogError` for all that fail."""
+        self._sealed = True
+        problems = []
+        for name in self._factories:
+            try:
+                if not name.endswith("*"):
+                    self.get(name)
+            except Exception as error:
+                problems.append(
+                    Problem(f"cannot build {name!r}: {type(error).__name__}: {error}", "Repair its factory.")
+                )
+        if problems:
+            raise CatalogError(problems)
+
+    def probe(self, *, timeout: float = 10.0) -> list[ProbeResult]:
+        """Ask, concurrently and without generating, whether each model that has been built can be called."""
+        return self.runtime.run(self.aprobe(timeout=timeout))
+
+    async def aprobe(self, *, timeout: float = 10.0) -> list[ProbeResult]:
+        self.validate()
+        return await probe_all(self._adapters(), timeout)
+
+    def on_close(self, closer: Callable[[], object]) -> None:
+        self._closers.append(closer)
+
+    def close(self) -> None:
+        """Close connections, models and plugins."""
+        self.runtime.close()
+        for closer in (*(adapter.close for adapter in self._adapters()), *self._closers):
+            closer()
+
+    async def aclose(self) -> None:
+        await self.runtime.aclose()
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _adapters(self) -> list[BaseLlm]:
+        nested = (llm.adapters if isinstance(llm, Route) else (llm,) for llm in list(self._built.values()))
+        return list(dict.fromkeys(adapter for adapters in nested for adapter in adapters))
+
+    def _build(self, name: str) -> BaseLlm:
+        match = self._factories.match(name) if isinstance(name, str) else None
+        if match is None:
+            raise UnknownModelError(str(name), self.hint(str(name)))
+        while True:
+            with self._lock:
+                self._sealed = True
+                if llm := self._built.get(name):
+                    return llm
+                turn = self._building.get(name)
+                if turn is None:
+                    turn = self._building[name] = threading.Lock()
+                    turn.acquire()
+                    break
+            with turn:
+                pass  # another thread was building it; if that failed, this one tries
+        self._in_factory.name = name
+        try:
+            llm = self._factories[match](name)
+            if not isinstance(llm, BaseLlm):
+                raise UsageError(f"the factory of {name!r} returned {type(llm).__name__}, not a BaseLlm")
+            self._keep(name, llm, through_prefix=match != name)
+            return llm
+        finally:
+            self._in_factory.name = None
+            with self._lock:
+                del self._building[name]
+            turn.release()
+
+    def _keep(self, name: str, llm: BaseLlm, *, through_prefix: bool) -> None:
+        llm.__dict__.setdefault("runtime", self.runtime)
+        with self._lock:
+            self._built[name] = llm
+            if through_prefix:
+                self._from_prefixes[name] = None
+                if len(self._from_prefixes) > MAX_PREFIX_MODELS:
+                    oldest = next(iter(self._from_prefixes))
+                    del self._from_prefixes[oldest], self._built[oldest]
