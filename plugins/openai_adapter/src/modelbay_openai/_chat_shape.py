@@ -1,0 +1,241 @@
+"""Reads the replies of Chat Completions."""
+
+from base64 import b64decode
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from modelbay import CallError, FinishReason, Reply, TruncatedStreamError
+from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, encode, optional, required
+
+from ._errors import classify, failure
+from ._renames import Place, Renames, holds, is_text
+from ._usage import read_usage
+
+_FINISH_REASONS = {
+    **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), FinishReason.STOP),
+    **dict.fromkeys(("length", "model_length", "model_context_window_exceeded"), FinishReason.MAX_TOKENS),
+    **dict.fromkeys(("tool_calls", "function_call"), FinishReason.TOOL_CALLS),
+    **dict.fromkeys(("content_filter", "sensitive"), FinishReason.SAFETY),
+    "repetition": FinishReason.OTHER,
+}
+_FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
+
+_holds_text = holds("text", "content")
+_holds_message = holds("content", "tool_calls", "refusal")
+_ROOT = Place("", {"choices", "usage"}, {"choices": holds("delta", "message")})
+_CHOICE_KEYS = {"index", "finish_reason", "logprobs"}
+_CHOICE = Place("choices[0].", {"message", *_CHOICE_KEYS}, {"message": _holds_message})
+_CHUNK_CHOICE = Place("choices[0].", {"delta", *_CHOICE_KEYS}, {"delta": _holds_message})
+_MESSAGE = Place(
+    "choices[0].message.",
+    {"role", "name", "content", "refusal", "tool_calls", "function_call", "annotations", "audio", "images"}
+    | {"reasoning", "reasoning_content", "reasoning_details", "channel", "executed_tools", "padding"},
+    {"content": lambda value: is_text(value) or _holds_text(value), "tool_calls": holds("function", "arguments")},
+)
+_DELTA = _MESSAGE._replace(path="choices[0].delta.")
+_CALL = Place("tool_calls[].", {"index", "id", "type", "function"}, {"function": holds("name", "arguments")})
+_FUNCTION = Place(
+    "tool_calls[].function.",
+    {"name", "arguments"},
+    {"name": is_text, "arguments": lambda value: type(value) in (str, dict) and bool(value)},
+)
+
+
+class ChatShape(ResponseShape):
+    """Chat Completions, with the extensions that compatible servers have in common."""
+
+    name = "openai-chat"
+    version = "1"
+    sentinel = b"[DONE]"
+    #: Where this version has the reasoning. The first that holds any is read.
+    reasoning_fields: ClassVar[tuple[str, ...]] = ("reasoning", "reasoning_content")
+    #: Whether a stream that has its finish reason and its usage is still cut short without `[DONE]`.
+    needs_sentinel: ClassVar[bool] = False
+
+    def __init__(self, reply: Reply, options: Any) -> None:
+        super().__init__(reply, options)
+        self._renames = Renames()
+        self._calls: dict[object, ToolBlock] = {}
+        self._thought: Block | None = None
+        self._raw_finish: str | None = None
+        self._answered = self._refused = self._in_text = False
+
+    @classmethod
+    def error(cls, status: int, document: Any, headers: Mapping[str, str]) -> CallError | None:
+        return classify(status, document, headers)
+
+    def read(self, document: Json) -> None:
+        self._read_envelope(document)
+        choices = required(document, "choices", list)
+        if len(choices) != 1:
+            raise drift("choices", f"has {len(choices)} entries instead of one", document)
+        choice = choices[0]
+        self._read_choice(choice, "message", _CHOICE, _MESSAGE)
+        if choice.get("message") is None and self._raw_finish != "content_filter":
+            raise drift("choices[0].message", "is missing", choice)
+        self._conclude()
+
+    def feed(self, event: str, document: Json) -> None:
+        choices = document.get("choices")
+        if self._in_text and type(choices) is list and len(choices) == 1 and not document.get("usage"):
+            # Most chunks are one more piece of text, and then nothing below has anything to check.
+            choice = choices[0]
+            delta = choice.get("delta")
+            if (
+                type(delta) is dict
+                and type(text := delta.get("content")) is str
+                and (len(delta) == 1 or (len(delta) == 2 and "role" in delta))
+                and not (choice.get("finish_reason") or choice.get("index") or "error" in choice)
+            ):
+                self.reply.text(text)
+                return
+        self._read_envelope(document)
+        if choices is None:
+            if document.get("object") == "error" or event == "error":
+                raise failure(document, "the stream failed")
+            self._renames.watch(document, _ROOT)
+        for choice in optional(document, "choices", list) or ():
+            self._read_choice(choice, "delta", _CHUNK_CHOICE, _DELTA)
+
+    def close(self) -> None:
+        complete = self.ended or (self._raw_finish and self.reply.usage and not self.needs_sentinel)
+        if not complete and self.options.require_terminal_event:
+            raise TruncatedStreamError(
+                "the stream ended before its terminal event. "
+                "If this server never sends one, set the option `require_terminal_event: false`"
+            )
+        self._conclude()
+
+    def read_reasoning(self, message: Json) -> None:
+        """Read the reasoning text of a message or a delta."""
+        for field in self.reasoning_fields:
+            if text := optional(message, field, str, "choices[0].message"):
+                self._think(text)["field"] = field
+                return
+
+    def _read_envelope(self, document: Json) -> None:
+        reply = self.reply
+        if is_text(model := document.get("model")):
+            reply.model = str(model)
+        usage = optional(document, "usage", dict)
+        if not usage and type(groq := document.get("x_groq")) is dict:
+            usage = optional(groq, "usage", dict, "x_groq")
+        if usage:
+            reply.usage = read_usage(usage, ("prompt", "completion"), "tokens_details", reply.usage)
+
+    def _read_choice(self, choice: Json, key: str, place: Place, inner: Place) -> None:
+        if choice.get("index"):
+            raise drift("choices", "has more than the one choice that was asked for", choice)
+        self._renames.watch(choice, place)
+        if message := optional(choice, key, dict, "choices[0]"):
+            self._read_message(message, inner)
+        raw = optional(choice, "finish_reason", str, "choices[0]")
+        if raw in _FAILURES or choice.get("error"):
+            self.reply.finish(raw, None)
+            raise failure(choice.get("error"), f"generation ended with the reason {raw!r}")
+        # A gateway may repeat the ending as `stop`, which must not hide the real one.
+        if raw and (self._raw_finish is None or raw != "stop"):
+            self._raw_finish = raw
+            self.reply.finish(raw, _FINISH_REASONS.get(raw))
+
+    def _read_message(self, message: Json, place: Place) -> None:
+        path = place.path[:-1]
+        self._renames.watch(message, place)
+        self.read_reasoning(message)
+        for detail in optional(message, "reasoning_details", list, path) or ():
+            self._read_detail(detail, shown=any(map(message.get, self.reasoning_fields)))
+        content = message.get("content")
+        if type(content) is list:
+            self._read_parts(content, f"{path}.content[]")
+        elif text := optional(message, "content", str, path):
+            self._say(text)
+        if refusal := optional(message, "refusal", str, path):
+            self._refused = True
+            self._say(refusal)
+        for call in optional(message, "tool_calls", list, path) or ():
+            self._read_call(call, whole=place is _MESSAGE)
+        for image in optional(message, "images", list, path) or ():
+            self._read_image(required(required(image, "image_url", dict, "images[]"), "url", str, "images[]"))
+        if (audio := optional(message, "audio", dict, path)) and audio.get("data"):
+            raise drift(f"{path}.audio", "is a spoken answer, which only a live session can carry", audio)
+
+    def _read_parts(self, parts: list[Json], path: str) -> None:
+        for part in parts:
+            if required(part, "type", str, path) == "thinking":
+                for piece in required(part, "thinking", list, path):
+                    self._think(required(piece, "text", str, f"{path}.thinking[]"))["field"] = "content"
+            else:
+                self._say(required(part, "text", str, path))
+
+    def _read_image(self, url: str) -> None:
+        head, _, data = url.partition(";base64,")
+        if data:
+            self.reply.media(head.removeprefix("data:"), data=b64decode(data), state={})
+        else:
+            self.reply.media("image/*", url=url, state={})
+
+    def _say(self, text: str) -> None:
+        self._answered = self._in_text = True
+        self.reply.text(text)
+
+    def _think(self, text: str) -> Json:
+        """Add reasoning, and return the state of the turn's reasoning, which its first block holds."""
+        self._answered = True
+        if text or self._thought is None:
+            block = self.reply.reasoning(text)
+            self._thought = self._thought or block
+        if self._thought.state is None:
+            self._thought.state = {}
+        return self._thought.state
+
+    def _read_detail(self, detail: Json, *, shown: bool) -> None:
+        """Keep one of OpenRouter's `reasoning_details`, joining the fragments that a stream makes of it."""
+        field = "summary" if "summary" in detail else "text"
+        text = optional(detail, field, str, "reasoning_details[]") or ""
+        details = self._think("" if shown else text).setdefault("details", [])
+        last = details[-1] if details else {}
+        continues = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if last and continues and not (last.get("signature") or "data" in detail):
+            joined = (last.get(field) or "") + text
+            last.update({key: value for key, value in detail.items() if value}, **{field: joined})
+        else:
+            details.append(dict(detail))
+
+    def _read_call(self, call: Json, *, whole: bool) -> None:
+        self._answered = True
+        self._renames.watch(call, _CALL)
+        function = optional(call, "function", dict, "tool_calls[]") or {}
+        self._renames.watch(function, _FUNCTION)
+        call_id = optional(call, "id", str, "tool_calls[]")
+        name = optional(function, "name", str, "tool_calls[].function") or ""
+        arguments = function.get("arguments")
+        if type(arguments) is dict:
+            arguments = encode(arguments).decode()
+        else:
+            arguments = optional(function, "arguments", str, "tool_calls[].function") or ""
+        index = optional(call, "index", int, "tool_calls[]")
+        block = None if whole else self._calls.get((index, call_id) if call_id else index)
+        if block is None and call_id and not (whole or name):
+            # Some servers make up a new id for each fragment.
+            block = self._calls.get(index)
+        if block is None or (name and index is None and not call_id):
+            block = self._calls[index] = self._calls[index, call_id] = self.reply.tool_call(call_id, name, arguments)
+        else:
+            block.name = block.name or name
+            self.reply.arguments(block, arguments)
+        if signature := call.get("extra_content"):
+            block.state = {"extra_content": signature}
+
+    def _conclude(self) -> None:
+        self._renames.check(answered=self._answered)
+        raw = self._raw_finish
+        if self._refused and raw:
+            self.reply.finish(raw, FinishReason.SAFETY)
+        elif raw is None and not self.options.require_terminal_event:
+            self.reply.finish(None, FinishReason.SAFETY if self._refused else FinishReason.STOP)
+
+
+class OpenAiChatShape(ChatShape):
+    """OpenAI's own servers always end a stream with `[DONE]`."""
+
+    needs_sentinel = True

@@ -1,0 +1,185 @@
+"""What Chat Completions and the Responses API have in common."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+from modelbay import (
+    Call,
+    CapabilityError,
+    InvalidOutputError,
+    InvalidRequestError,
+    LlmRequest,
+    LlmResponse,
+    ModelNotFoundError,
+    OutputSchema,
+    ProtocolError,
+    Settings,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
+from modelbay.wire import HttpLlm, Json, encode, parse_json, required
+
+from ._models import Caching
+from ._options import ServerOptions
+from ._strict import WRAPPER, rewrite
+
+#: Fields with which some server or gateway picks another model, at any depth.
+_ROUTING_FIELDS = frozenset(
+    {"model", "models", "fallbacks", "context_window_fallbacks", "content_policy_fallbacks", "preset"}
+    | {"deployment_id", "api_base", "base_url", "user_config"}
+)
+#: Fields in which those names mean something else.
+_FREE_FIELDS = ("metadata", "moderation", "properties", "chat_template_kwargs")
+#: Lists that `extra` adds to, since replacing them would drop part of the request.
+_ADDITIVE_FIELDS = ("tools", "include")
+_LISTED_MODELS = 20
+
+
+class FamilyLlm(HttpLlm[ServerOptions]):
+    """A model behind either API, on a server that promises nothing beyond the protocol."""
+
+    #: The API's path under `base_url`.
+    path: ClassVar[str]
+    #: Whether the server is OpenAI's own, which takes every field of the protocol and no others.
+    first_party: ClassVar[bool] = False
+    #: Whether a strict schema must follow OpenAI's rules. A server that enforces any schema needs no rewrite.
+    rewrites_schemas: ClassVar[bool] = True
+    reserved_fields = frozenset(
+        {"stream", "messages", "input", "functions", "function_call", "audio", "background", "n", "n_cmpl"}
+    )
+
+    @cached_property
+    def origin(self) -> str:
+        # A gateway serves many vendors from one host, and neither API reads the other's state.
+        return f"{super().origin}/{self.path}/{self.model}"
+
+    @cached_property
+    def caching(self) -> Caching | None:
+        return None
+
+    def endpoint(self, path: str) -> str:
+        """The URL of one of the server's paths."""
+        return f"{self.options.base_url}/{path}"
+
+    def url(self, streaming: bool) -> str:
+        return self.endpoint(self.path)
+
+    def auth_headers(self) -> Mapping[str, str]:
+        key = self.options.api_key
+        return {"authorization": f"Bearer {key.reveal()}"} if key else {}
+
+    async def probe(self) -> str:
+        listing = await self.fetch("GET", self.endpoint("models"))
+        entries = listing if type(listing) is list else required(listing, "data", list)
+        served = [required(entry, "id", str, "data[]") for entry in entries]
+        aliases = [alias for entry in entries for alias in entry.get("aliases") or ()]
+        # Ollama lists a name with its tag, and Google with its collection.
+        if {self.model, f"{self.model}:latest", f"models/{self.model}"}.isdisjoint([*served, *aliases]):
+            more = f" and {len(served) - _LISTED_MODELS} more" if len(served) > _LISTED_MODELS else ""
+            names = ", ".join(served[:_LISTED_MODELS]) or "nothing"
+            raise self.clean(ModelNotFoundError(f"the server does not list {self.model!r}; it serves {names}{more}"))
+        return "the server lists the model"
+
+    def with_extra(self, body: Json, settings: Settings) -> Json:
+        if not settings.extra:
+            return body
+        for scope in (self.policy.provider, self.policy.name):
+            fields = settings.extra.get(scope, {})
+            # Some servers match field names whatever their case.
+            refused = [key for key in fields if str(key).casefold() in self.reserved_fields]
+            if refused := refused or list(_routing_fields(fields)):
+                raise InvalidRequestError(
+                    f"`extra` may not set {refused[0]!r}: the catalog picks the model, "
+                    "and a call sends its own messages for one answer"
+                )
+        extended = super().with_extra(body, settings)
+        for key in _ADDITIVE_FIELDS:
+            if key in body and extended[key] is not body[key]:
+                extended[key] = [*body[key], *(added for added in extended[key] or () if added not in body[key])]
+        return extended
+
+    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
+        response = await super().complete(request, call)
+        strict = {tool.name: tool for tool in request.tools if tool.strict}
+        if not (strict and self.rewrites_schemas):
+            return response
+        parts = [
+            part.replace(arguments=rewrite(strict[part.name].parameters).without_added_nulls(part.arguments))
+            if type(part) is ToolCall and part.name in strict
+            else part
+            for part in response.message.parts
+        ]
+        return response.replace(message=response.message.replace(parts=tuple(parts)))
+
+    def function(self, tool: Tool) -> Json:
+        """A tool's declaration, without its `type`."""
+        function: Json = {"name": tool.name, "parameters": tool.parameters}
+        if tool.description:
+            function["description"] = tool.description
+        if tool.strict is not None:
+            function["strict"] = tool.strict
+            if tool.strict and self.rewrites_schemas:
+                rewritten = rewrite(tool.parameters)
+                if rewritten.wrapped:
+                    raise CapabilityError(f"the parameters of the strict tool {tool.name!r} must be an object")
+                function["parameters"] = rewritten.strict_schema(f"the tool {tool.name!r}")
+        return function
+
+    def json_schema(self, output: OutputSchema) -> Json:
+        """The declaration of structured output, without its `type`."""
+        schema, strict = output.schema, output.strict
+        if self._rewrites(output):
+            rewritten = rewrite(schema)
+            strict = not rewritten.obstacle if strict is None else strict
+            schema = rewritten.strict_schema("the output") if strict else rewritten.source
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", output.name)[:64]
+        return {"name": name, "schema": schema} | ({} if strict is None else {"strict": strict})
+
+    def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
+        text = response.text
+        if not self._rewrites(output):
+            return output.parse(text)
+        rewritten = rewrite(output.schema)
+        try:
+            written = value = parse_json(text)
+            if output.strict is not False:
+                value = rewritten.without_added_nulls(value)
+        except (ProtocolError, RecursionError):
+            return output.parse(text)
+        if rewritten.wrapped:
+            if type(value) is not dict or WRAPPER not in value:
+                raise InvalidOutputError(f"the reply does not fit the schema {output.name!r}: $.{WRAPPER} is missing")
+            value = value[WRAPPER]
+        return output.parse(text if value == written else encode(value).decode())
+
+    def cache_fields(self, request: LlmRequest) -> Json:
+        """Caching is automatic; these only steer it."""
+        fields: Json = {}
+        if request.cache_key and self.first_party:
+            fields["prompt_cache_key"] = request.cache_key
+        if request.cache == "long" and self.caching == "retention":
+            fields["prompt_cache_retention"] = "24h"
+        return fields
+
+    def _rewrites(self, output: OutputSchema) -> bool:
+        return self.first_party or bool(output.strict and self.rewrites_schemas)
+
+
+def result_text(result: ToolResult) -> str:
+    """The protocols have no flag for a failed tool, so the text says it."""
+    return f"Error: {result.content}" if result.is_error else result.content
+
+
+def _routing_fields(node: object) -> Iterator[str]:
+    if isinstance(node, list | tuple):
+        for item in node:
+            yield from _routing_fields(item)
+    elif isinstance(node, dict):
+        for key, value in node.items():
+            if str(key).casefold() in _ROUTING_FIELDS:
+                yield key
+            elif key not in _FREE_FIELDS:
+                yield from _routing_fields(value)
