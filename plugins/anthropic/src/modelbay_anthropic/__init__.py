@@ -1,1 +1,35 @@
-"""Claude, direct and on Vertex AI."""
+"""Claude, direct and on Vertex AI. The rest of the exports are for adapters that reach Claude on other hosts."""
+
+from modelbay import ProviderFactory, hookimpl
+
+from ._claude import Claude
+from ._llm import AnthropicLlm
+from ._options import AnthropicOptions
+from ._schema import closed_schema, tool_schema
+from ._shape import MessagesShape
+from ._turns import NO_OUTPUT, TurnWriter
+
+__all__ = [
+    "NO_OUTPUT",
+    "AnthropicLlm",
+    "AnthropicOptions",
+    "Claude",
+    "MessagesShape",
+    "TurnWriter",
+    "closed_schema",
+    "tool_schema",
+]
+
+
+@hookimpl
+def modelbay_provider_factory(provider: str) -> ProviderFactory[AnthropicOptions]:
+    return ProviderFactory(AnthropicOptions, _build)
+
+
+def _build(model: str, options: AnthropicOptions) -> AnthropicLlm:
+    if options.project is None:
+        return AnthropicLlm(model, options)
+    from ._vertex import AnthropicVertexLlm, VertexOptions
+
+    assert isinstance(options, VertexOptions)
+    return AnthropicVertexLlm(model, options)

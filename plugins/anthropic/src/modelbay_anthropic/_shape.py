@@ -1,0 +1,246 @@
+"""Reads a Messages reply, whole or as events."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from modelbay import CallError, FinishReason, InvalidOutputError, Usage
+from modelbay.wire import Block, Json, Reply, ResponseShape, ToolBlock, drift, encode, optional, parse_json, required
+
+from ._errors import classify
+
+_BROKEN_OUTPUT = "schema_enforcement_failed"
+_FINISH_REASONS = {
+    "end_turn": FinishReason.STOP,
+    "stop_sequence": FinishReason.STOP,
+    "tool_use": FinishReason.TOOL_CALLS,
+    "max_tokens": FinishReason.MAX_TOKENS,
+    "model_context_window_exceeded": FinishReason.MAX_TOKENS,
+    "refusal": FinishReason.SAFETY,
+    "pause_turn": FinishReason.OTHER,
+    "compaction": FinishReason.OTHER,
+    "server_timeout": FinishReason.OTHER,
+}
+_CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_THINKING_KEYS = frozenset({"type", "thinking", "signature"})
+_ANSWER_KEYS = frozenset({"text", "thinking", "partial_json"})
+#: The steps of the vendor's own tools, which are no part of the answer.
+_TOOL_STEPS = ("_tool_use", "_tool_result")
+
+
+class _Step:
+    """A block that is only kept for the vendor, and the fragments of its `input`."""
+
+    __slots__ = ("block", "fragments")
+
+    def __init__(self, block: Json) -> None:
+        self.block = block
+        self.fragments: list[str] = []
+
+
+_Target = Block | ToolBlock | _Step
+
+
+class MessagesShape(ResponseShape):
+    """The reply under API versions 2023-06-01 and 2026-10-21, which differ only in what they accept."""
+
+    name = "anthropic-messages"
+    version = "2023-06-01"
+
+    def __init__(self, reply: Reply, options: Any) -> None:
+        super().__init__(reply, options)
+        self._started = False
+        self._counts: Json = {}
+        self._open: dict[int, _Target] = {}
+        #: Streamed calls and steps, each with the `input` that it began with.
+        self._inputs: list[tuple[ToolBlock | _Step, object]] = []
+        self._texts: list[Block] = []
+        #: Blocks and deltas of unknown types, each with the block whose answer it may hold (`None`: the reply's).
+        self._unknown: list[tuple[_Target | None, str, Json]] = []
+
+    def read(self, document: Json) -> None:
+        self._read_message(document, required(document, "content", list))
+        self._add_counts(document)
+        self._stop(required(document, "stop_reason", str))
+        self._conclude()
+
+    def feed(self, event: str, document: Json) -> None:
+        kind = document.get("type") or event
+        if kind == "content_block_delta":
+            delta = document.get("delta")
+            if type(delta) is dict and delta.get("type") == "text_delta" and type(text := delta.get("text")) is str:
+                self.reply.text(text)
+            else:
+                self._delta(self._target(document), required(document, "delta", dict, kind))
+        elif kind == "content_block_start":
+            block = required(document, "content_block", dict, kind)
+            self._open[required(document, "index", int, kind)] = self._block(block, whole=False)
+        elif kind == "content_block_stop":
+            self._target(document)
+        elif kind == "message_start":
+            self._start(required(document, "message", dict, kind))
+        elif kind == "message_delta":
+            self._add_counts(document)
+            if reason := optional(required(document, "delta", dict, kind), "stop_reason", str, "delta"):
+                self._stop(reason)
+        elif kind == "message_stop":
+            self.ended = True
+        elif kind == "error":
+            raise drift("error", "is missing", document)
+        elif "delta" in document and "index" in document:
+            self._unknown_delta(self._target(document), required(document, "delta", dict))
+
+    def close(self) -> None:
+        super().close()
+        for target, initial in self._inputs:
+            has_fragments = any(target.fragments)
+            if isinstance(target, ToolBlock):
+                if initial and not has_fragments:
+                    self.reply.arguments(target, encode(initial).decode())
+            elif has_fragments and self.reply.finish_reason not in (FinishReason.MAX_TOKENS, FinishReason.SAFETY):
+                target.block["input"] = parse_json("".join(target.fragments))
+        self._conclude()
+
+    @classmethod
+    def error(cls, status: int, document: Any, headers: Mapping[str, str]) -> CallError | None:
+        return classify(status, document)
+
+    def _start(self, message: Json) -> None:
+        if self._started:
+            raise drift("message_start", "came twice", None)
+        self._started = True
+        self._read_message(message, optional(message, "content", list, "message") or [])
+        # A turn that resumes a server's tool arrives whole in this event. Otherwise its output count is a stand-in.
+        if reason := optional(message, "stop_reason", str, "message"):
+            self._stop(reason)
+        self._add_counts(message, with_output=reason is not None)
+
+    def _read_message(self, message: Json, content: list[Json]) -> None:
+        if type(model := message.get("model")) is str:
+            self.reply.model = model
+        for block in content:
+            self._block(block, whole=True)
+
+    def _block(self, block: Json, *, whole: bool) -> _Target:
+        reply = self.reply
+        reply.end_block()
+        kind = required(block, "type", str, "content[]")
+        if kind == "text":
+            text = reply.text(required(block, "text", str, "content[]"))
+            if citations := block.get("citations"):
+                text.state = {"citations": list(citations)}
+            self._texts.append(text)
+            return text
+        if kind == "tool_use":
+            return self._call(block, whole)
+        if kind == "thinking":
+            thinking = reply.reasoning(required(block, "thinking", str, "content[]"))
+            if signature := optional(block, "signature", str, "content[]", _THINKING_KEYS):
+                thinking.state = {"signature": signature}
+            return thinking
+        if kind == "redacted_thinking":
+            redacted = reply.reasoning("")
+            redacted.state = {"data": required(block, "data", str, "content[]")}
+            return redacted
+        if not kind.endswith(_TOOL_STEPS):
+            if not _ANSWER_KEYS.isdisjoint(block) or ("name" in block and "input" in block):
+                raise drift("content[]", "is of an unknown type, and looks like part of the answer", block)
+            self._unknown.append((None, "content[]", block))
+        step = _Step(dict(block))
+        reply.opaque(step.block)
+        self._inputs.append((step, None))
+        return step
+
+    def _call(self, block: Json, whole: bool) -> ToolBlock:
+        call_id, name = required(block, "id", str, "content[]"), required(block, "name", str, "content[]")
+        arguments = required(block, "input", dict, "content[]")
+        call = self.reply.tool_call(call_id, name, arguments if whole else "")
+        state = {key: block[key] for key in ("caller", "toolset_name") if block.get(key)}
+        if isinstance(caller := state.get("caller"), dict) and caller.get("type") == "direct":
+            del state["caller"]
+        call.state = state or None
+        self._inputs.append((call, arguments))
+        return call
+
+    def _target(self, event: Json) -> _Target:
+        target = self._open.get(required(event, "index", int))
+        if target is None:
+            raise drift("index", "names a block that never started", event)
+        return target
+
+    def _delta(self, target: _Target, delta: Json) -> None:
+        kind = delta.get("type")
+        if kind == "input_json_delta" and not isinstance(target, Block):
+            fragment = required(delta, "partial_json", str, "delta")
+            if isinstance(target, ToolBlock):
+                self.reply.arguments(target, fragment)
+            else:
+                target.fragments.append(fragment)
+        elif kind == "thinking_delta":
+            self.reply.reasoning(required(delta, "thinking", str, "delta"))
+        elif kind == "signature_delta" and isinstance(target, Block):
+            earlier = target.state["signature"] if target.state else ""
+            target.state = {"signature": earlier + required(delta, "signature", str, "delta")}
+        elif kind == "citations_delta" and isinstance(target, Block):
+            target.state = target.state or {"citations": []}
+            target.state["citations"].append(required(delta, "citation", dict, "delta"))
+        elif kind == "text_delta":
+            required(delta, "text", str, "delta")
+        else:
+            self._unknown_delta(target, delta)
+
+    def _unknown_delta(self, target: _Target, delta: Json) -> None:
+        if not _ANSWER_KEYS.isdisjoint(delta):
+            raise drift("delta", "is of an unknown type, and looks like part of the answer", delta)
+        if isinstance(target, _Step):
+            target.block.update({key: value for key, value in delta.items() if key != "type"})
+        else:
+            self._unknown.append((target, "delta", delta))
+
+    def _add_counts(self, holder: Json, *, with_output: bool = True) -> None:
+        """Counts are running totals: a later number replaces an earlier one, and a null does not."""
+        counts = self._counts
+        for key, value in (optional(holder, "usage", dict) or {}).items():
+            if value is not None and (with_output or key != "output_tokens"):
+                counts[key] = value
+        if counts:
+            fresh = optional(counts, "input_tokens", int, "usage")
+            read, written = (optional(counts, key, int, "usage") for key in _CACHE_COUNTS)
+            details = optional(counts, "output_tokens_details", dict, "usage") or {}
+            self.reply.usage = Usage(
+                input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
+                output_tokens=optional(counts, "output_tokens", int, "usage"),
+                cached_tokens=read,
+                reasoning_tokens=optional(details, "thinking_tokens", int, "usage.output_tokens_details"),
+                cache_write_tokens=written,
+            )
+
+    def _stop(self, reason: str) -> None:
+        self.reply.finish(reason, _FINISH_REASONS.get(reason))
+
+    def _conclude(self) -> None:
+        reply = self.reply
+        if reply.raw_finish_reason == _BROKEN_OUTPUT:
+            raise InvalidOutputError(
+                "the model broke the schema of the output or of a strict tool", code=_BROKEN_OUTPUT
+            )
+        self._check_counts()
+        if self._unknown and reply.finish_reason in (FinishReason.STOP, FinishReason.TOOL_CALLS):
+            answered = bool(reply.tool_calls) or any(text.fragments for text in self._texts)
+            for target, path, node in self._unknown:
+                if not (answered if target is None else _has_content(target)):
+                    raise drift(path, "is of an unknown type, and may hold the answer that is missing", node)
+
+    def _check_counts(self) -> None:
+        counts = self._counts
+        if counts and self.reply.require_usage:
+            required(counts, "input_tokens", int, "usage")
+            required(counts, "output_tokens", int, "usage")
+        for key in _CACHE_COUNTS:
+            if key not in counts:
+                for other, value in counts.items():
+                    if "cache" in other and other not in _CACHE_COUNTS and type(value) is int and value:
+                        raise drift(f"usage.{key}", f"is missing, and {other[:40]!r} may replace it", counts)
+
+
+def _has_content(target: _Target) -> bool:
+    return any(target.fragments) or (isinstance(target, Block) and "signature" in (target.state or ()))

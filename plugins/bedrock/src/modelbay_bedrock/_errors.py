@@ -1,0 +1,55 @@
+"""AWS's errors as errors of the common tree."""
+
+from collections.abc import Mapping
+
+from modelbay import CallError, ContextLengthError, ModelNotFoundError, QuotaError, ServerError, UnavailableError
+from modelbay.wire import error_fields, seconds, vendor_error
+
+#: The status that an exception inside a stream stands for. Names are in lower case, as the two places differ.
+_STATUSES = {
+    "validationexception": 400,
+    "accessdeniedexception": 403,
+    "resourcenotfoundexception": 404,
+    "modeltimeoutexception": 408,
+    "modelstreamerrorexception": 424,
+    "throttlingexception": 429,
+    "modelnotreadyexception": 429,
+    "internalserverexception": 500,
+    "serviceunavailableexception": 503,
+}
+#: Causes that AWS tells apart by their wording alone.
+_PHRASES: dict[int, dict[str, type[CallError]]] = {
+    400: {
+        "input is too long": ContextLengthError,
+        "prompt is too long": ContextLengthError,
+        "too many input tokens": ContextLengthError,
+        "exceed context limit": ContextLengthError,
+        "maximum context length": ContextLengthError,
+        "model identifier is invalid": ModelNotFoundError,
+        "with on-demand throughput": ModelNotFoundError,
+        "this model doesn't support": UnavailableError,
+    },
+    429: {"tokens per day": QuotaError},
+}
+_MODEL_FAILED = 424
+
+
+def classify(status: int, document: object, headers: Mapping[str, str]) -> CallError | None:
+    fields = error_fields(document)
+    named = headers.get("x-amzn-errortype")
+    if fields is None and named is None:
+        return None
+    message, error = fields or ("no message", {})
+    name = str(named or error.get("code") or error.get("__type") or "").partition(":")[0].rpartition("#")[2]
+    if status < 400:
+        status = _STATUSES.get(name.lower(), status)
+    if original := error.get("originalMessage"):
+        message = f"{message} ({original})"
+    wording = message.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    kind = next((kind for phrase, kind in _PHRASES.get(status, {}).items() if phrase in wording), None)
+    if name.lower() == "servicequotaexceededexception":
+        kind = QuotaError
+    elif status == _MODEL_FAILED:
+        kind = ServerError
+    delay = seconds(headers.get("x-amz-retry-after"), 0.001)
+    return vendor_error(status, message, kind=kind, code=name, retry_after=delay)
