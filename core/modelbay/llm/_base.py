@@ -222,7 +222,7 @@ class BaseLlm(ABC):
         return response
 
     def _check(self, request: LlmRequest, response: LlmResponse) -> None:
-        if self.policy.require_usage:
+        if self.policy.require_usage and response.finish_reason is not FinishReason.SAFETY:
             check_usage(response.usage)
         if response.finish_reason is not FinishReason.STOP:
             return

@@ -44,7 +44,8 @@ class Reply:
     Attributes:
         usage: Set it, or replace it, whenever the vendor reports counts.
         model: Set it if the vendor names the model that answered.
-        require_usage: Whether `build` refuses an answer without input and output counts.
+        require_usage: Whether `build` refuses an answer without input and output counts. Clear it for
+            a safety stop that plainly has none, since drift would send the blocked prompt on to a fallback.
     """
 
     __slots__ = (

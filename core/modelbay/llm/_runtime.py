@@ -102,14 +102,20 @@ class _Scope:
 
     def __init__(self, forget: Callable[[], object]) -> None:
         self.resources: dict[Hashable, Any] = {}
-        self.guard = self._guard(forget)
+        self._forget = forget
+        self.guard = self._guard()
 
-    async def _guard(self, forget: Callable[[], object]) -> AsyncGenerator[None, None]:
+    def abandon(self) -> None:
+        """Close what can be closed at once, for a loop that was stopped without being shut down."""
+        with contextlib.suppress(StopIteration, RuntimeError):
+            self.guard.aclose().send(None)
+
+    async def _guard(self) -> AsyncGenerator[None, None]:
         # A loop closes its unfinished async generators as it shuts down, and offers no other such hook.
         try:
             yield
         finally:
-            forget()
+            self._forget()
             for resource in self.resources.values():
                 await resource.close()
 
@@ -131,8 +137,8 @@ class _Process:
         return self.loop
 
     async def open_scope(self, loop: asyncio.AbstractEventLoop) -> _Scope:
-        for ended in [other for other in list(self.scopes) if other.is_closed()]:
-            self.scopes.pop(ended, None)
+        for ended in [scope for other, scope in list(self.scopes.items()) if other.is_closed()]:
+            ended.abandon()
         scope = self.scopes[loop] = _Scope(lambda: self.scopes.pop(loop, None))
         await anext(scope.guard)
         return scope
@@ -147,8 +153,12 @@ class _Process:
         with self.lock:
             background, thread, self.loop, self.thread = self.loop, self.thread, None, None
         for loop, scope in list(self.scopes.items()):
-            if loop is not background:
+            if loop is background:
+                continue
+            if loop.is_running():
                 _call_on(loop, lambda guard=scope.guard: asyncio.ensure_future(guard.aclose()))
+            else:
+                scope.abandon()
         if background and thread:
             _call_on(background, background.stop)
             if thread is not threading.current_thread():

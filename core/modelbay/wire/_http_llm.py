@@ -109,8 +109,12 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
     @cached_property
     def proxy(self) -> str | None:
         """The proxy for this model's requests: from its options, or else from the environment."""
+        return self.proxy_for(self.url(False))
+
+    def proxy_for(self, url: str) -> str | None:
+        """The same for another host, such as a token server."""
         proxy = self.options.proxy
-        return proxy.reveal() if isinstance(proxy, Secret) else proxy or proxy_from_environment(self._url(False))
+        return proxy.reveal() if isinstance(proxy, Secret) else proxy or proxy_from_environment(URL(url))
 
     def with_extra(self, body: Json, settings: Settings) -> Json:
         """`body` with the `extra` fields that are meant for this provider or entry."""

@@ -1,0 +1,121 @@
+"""What only a whole interpreter can show: imports, forks, signals and exits."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import modelbay
+from modelbay.testing import Canned
+from support import acme
+
+BOOT = """
+import asyncio, os, sys, modelbay
+from support import acme
+registry = modelbay.load("catalog.yaml", plugins={"acme": acme})
+llm = registry.get("fast")
+"""
+
+
+@pytest.fixture
+def python(tmp_path, vendor):
+    (tmp_path / "catalog.yaml").write_text(json.dumps([acme.entry(vendor, timeout=20)]))
+    environment = {**os.environ, "PYTHONPATH": str(Path(acme.__file__).parents[1])}
+
+    def start(source, prelude=BOOT):
+        warnings = ["-W", "error", "-W", "ignore:This process:DeprecationWarning"]
+        command = [sys.executable, *warnings, "-c", prelude + textwrap.dedent(source)]
+        return subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, stdout=-1, stderr=-1)
+
+    return start
+
+
+def test_importing_changes_nothing(python, tmp_path):
+    (tmp_path / ".env").write_text("SNEAKED_IN=1")
+    source = """
+        import logging, os, sys, threading
+        before = dict(os.environ), list(sys.meta_path)
+        sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and print(event))
+        from modelbay import *
+        assert (dict(os.environ), sys.meta_path) == before
+        assert threading.active_count() == 1 and not logging.root.handlers
+        print([name for name in sys.modules if name.startswith(("modelbay_", "openai", "google.", "boto", "typer", "rich"))])
+    """
+    assert python(source, prelude="").communicate() == ("[]\n", "")
+
+
+def test_the_root_offers_just_its_export_list():
+    assert dir(modelbay) == sorted(modelbay.__all__)
+    assert all(getattr(modelbay, name) is not None for name in modelbay.__all__)
+    assert not hasattr(modelbay, "Watchdog")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "llm.generate('Hi')",
+        "asyncio.run(llm.agenerate('Hi')); asyncio.run(llm.agenerate('Hi'))",
+        "events = llm.stream('Hi'); next(events)",
+        "async def main(): return await anext(llm.astream('Hi'))\nasyncio.run(main())",
+        "llm.generate('Hi'); del llm, registry; import gc; gc.collect()",
+    ],
+)
+def test_a_program_that_closes_nothing_exits_without_a_word(python, vendor, source):
+    vendor.play(
+        lambda request: Canned.events([{"text": "a"}], end="stall") if request.json["stream"] else acme.answer()
+    )
+    process = python(source)
+    assert (*process.communicate(), process.returncode) == ("", "", 0)
+
+
+@pytest.mark.parametrize("ending", ["", "loop.close()", "loop.close(); registry.close()"])
+def test_a_loop_that_is_never_shut_down_leaves_no_open_session(python, vendor, ending):
+    vendor.play(acme.answer())
+    source = f"""
+        import warnings
+        warnings.simplefilter("ignore", ResourceWarning)  # about the program's own loop
+        loop = asyncio.new_event_loop()
+        print(loop.run_until_complete(llm.agenerate("Hi")).text)
+        {ending}
+    """
+    assert python(source).communicate() == ("Paris\n", "")
+
+
+@pytest.mark.parametrize("child_calls", [True, False])
+def test_a_forked_child_has_its_own_connections_and_leaves_the_parents_alone(python, vendor, child_calls):
+    vendor.play(acme.either)
+    source = f"""
+        llm.generate("before")
+        if (child := os.fork()) == 0:
+            if {child_calls}:
+                assert llm.generate("child").text == list(llm.stream("child"))[-1].text == "child"
+            sys.exit(0)
+        print(os.waitpid(child, 0)[1], llm.generate("after").text)
+    """
+    assert python(source).communicate() == ("0 after\n", "")
+
+
+@pytest.mark.parametrize("call", ["llm.generate('Hi')", "list(llm.stream('Hi'))", "asyncio.run(llm.agenerate('Hi'))"])
+def test_ctrl_c_stops_a_call_and_the_model_still_works(python, vendor, call):
+    def interrupt(request):
+        process.send_signal(signal.SIGINT)
+        return Canned(end="stall")
+
+    vendor.play(interrupt, acme.answer().but(delay=0.2))
+    process = python(
+        f"""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(llm.generate("Hi").text)
+        """
+    )
+    assert process.communicate() == ("Paris\n", "")
+    assert len(vendor.hung_up) == 1
