@@ -8,7 +8,7 @@ from modelbay import CapabilityError, LlmRequest, Media, Message, Reasoning, Tex
 from modelbay.wire import Json, ResponseShape, encode, split_system, translate_settings
 
 from ._chat_shape import ChatShape
-from ._llm import FamilyLlm, result_text
+from ._llm import FamilyLlm, file_name, result_text
 from ._options import ServerOptions
 
 _AUDIO_FORMATS = {"wav": "wav", "x-wav": "wav", "wave": "wav", "mpeg": "mp3", "mp3": "mp3"}
@@ -130,7 +130,8 @@ class ChatLlm(FamilyLlm):
             elif type(part) is Media:
                 if part.state is None:
                     raise CapabilityError("Chat Completions takes no media in an assistant turn; send it as the user's")
-                written.setdefault("images", []).append(self.media_part(part))
+                if part.kind == "image":  # The model's own speech goes back as its transcript.
+                    written.setdefault("images", []).append(self.media_part(part))
         if thoughts:
             self._add_reasoning(written, thoughts)
         if "tool_calls" in written and not written["content"]:
@@ -160,13 +161,6 @@ class ChatLlm(FamilyLlm):
                 attached += map(self.media_part, result.media)
         # A tool message holds text only.
         return [*written, {"role": "user", "content": attached}] if attached else written
-
-
-def file_name(media: Media) -> str:
-    """The vendor wants a name for every file, and goes by its extension."""
-    from mimetypes import guess_extension
-
-    return media.filename or f"document{guess_extension(media.mime_type) or ''}"
 
 
 def _mark(written: Json, mark: Json | None) -> None:

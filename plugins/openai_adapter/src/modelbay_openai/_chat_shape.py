@@ -4,12 +4,12 @@ from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from modelbay import CallError, FinishReason, Reply, TruncatedStreamError
+from modelbay import CallError, FinishReason, Reply
 from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, encode, optional, required
 
-from ._errors import classify, failure
+from ._errors import classify, cut_short, failure
 from ._renames import Place, Renames, holds, is_text
-from ._usage import read_usage
+from ._usage import excuse_safety_stop, read_usage
 
 _FINISH_REASONS = {
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), FinishReason.STOP),
@@ -19,6 +19,14 @@ _FINISH_REASONS = {
     "repetition": FinishReason.OTHER,
 }
 _FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
+#: A spoken answer does not name its format.
+_AUDIO_TYPES = (
+    (b"RIFF", "audio/wav"),
+    (b"fLaC", "audio/flac"),
+    (b"OggS", "audio/ogg"),
+    ((b"ID3", b"\xff\xfb", b"\xff\xf3"), "audio/mpeg"),
+    ((b"\xff\xf1", b"\xff\xf9"), "audio/aac"),
+)
 
 _holds_text = holds("text", "content")
 _holds_message = holds("content", "tool_calls", "refusal")
@@ -57,6 +65,8 @@ class ChatShape(ResponseShape):
         self._renames = Renames()
         self._calls: dict[object, ToolBlock] = {}
         self._thought: Block | None = None
+        self._last: Json = {}
+        self._audio = bytearray()
         self._raw_finish: str | None = None
         self._answered = self._refused = self._in_text = False
 
@@ -100,10 +110,7 @@ class ChatShape(ResponseShape):
     def close(self) -> None:
         complete = self.ended or (self._raw_finish and self.reply.usage and not self.needs_sentinel)
         if not complete and self.options.require_terminal_event:
-            raise TruncatedStreamError(
-                "the stream ended before its terminal event. "
-                "If this server never sends one, set the option `require_terminal_event: false`"
-            )
+            raise cut_short()
         self._conclude()
 
     def read_reasoning(self, message: Json) -> None:
@@ -114,7 +121,7 @@ class ChatShape(ResponseShape):
                 return
 
     def _read_envelope(self, document: Json) -> None:
-        reply = self.reply
+        reply, self._last = self.reply, document
         if is_text(model := document.get("model")):
             reply.model = str(model)
         usage = optional(document, "usage", dict)
@@ -156,8 +163,10 @@ class ChatShape(ResponseShape):
             self._read_call(call, whole=place is _MESSAGE)
         for image in optional(message, "images", list, path) or ():
             self._read_image(required(required(image, "image_url", dict, "images[]"), "url", str, "images[]"))
-        if (audio := optional(message, "audio", dict, path)) and audio.get("data"):
-            raise drift(f"{path}.audio", "is a spoken answer, which only a live session can carry", audio)
+        if audio := optional(message, "audio", dict, path):
+            self._audio += b64decode(optional(audio, "data", str, f"{path}.audio") or "")
+            if transcript := optional(audio, "transcript", str, f"{path}.audio"):
+                self._say(transcript)
 
     def _read_parts(self, parts: list[Json], path: str) -> None:
         for part in parts:
@@ -228,11 +237,15 @@ class ChatShape(ResponseShape):
 
     def _conclude(self) -> None:
         self._renames.check(answered=self._answered)
+        if audio := bytes(self._audio):
+            mime_type = next((kind for start, kind in _AUDIO_TYPES if audio.startswith(start)), "audio/pcm;rate=24000")
+            self.reply.media(mime_type, data=audio, state={})
         raw = self._raw_finish
         if self._refused and raw:
             self.reply.finish(raw, FinishReason.SAFETY)
         elif raw is None and not self.options.require_terminal_event:
             self.reply.finish(None, FinishReason.SAFETY if self._refused else FinishReason.STOP)
+        excuse_safety_stop(self.reply, self._last)
 
 
 class OpenAiChatShape(ChatShape):

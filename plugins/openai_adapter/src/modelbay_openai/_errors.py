@@ -13,6 +13,7 @@ from modelbay import (
     PromptRefusedError,
     QuotaError,
     RateLimitError,
+    TruncatedStreamError,
 )
 from modelbay.wire import Json, error_fields, seconds, vendor_error
 
@@ -77,9 +78,16 @@ def failure(error: object, otherwise: str) -> CallError:
     return classify(200, {"error": error}, {}) or vendor_error(200, otherwise)
 
 
+def cut_short() -> CallError:
+    return TruncatedStreamError(
+        "the stream ended before its terminal event. "
+        "If this server never sends one, set the option `require_terminal_event: false`"
+    )
+
+
 def _stated_status(holder: Json) -> int | None:
     stated = (holder.get(key) for key in ("code", "status_code", "status"))
-    return next((int(status) for status in stated if re.fullmatch(r"[45]\d\d", str(status))), None)
+    return next((int(str(status)) for status in stated if re.fullmatch(r"[45]\d\d", str(status))), None)
 
 
 def _match(table: tuple[tuple[str, Any], ...], codes: list[str]) -> Any:

@@ -12,6 +12,7 @@ from modelbay import (
     InvalidRequestError,
     LlmRequest,
     LlmResponse,
+    Media,
     ModelNotFoundError,
     OutputSchema,
     ProtocolError,
@@ -48,7 +49,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
     #: Whether a strict schema must follow OpenAI's rules. A server that enforces any schema needs no rewrite.
     rewrites_schemas: ClassVar[bool] = True
     reserved_fields = frozenset(
-        {"stream", "messages", "input", "functions", "function_call", "audio", "background", "n", "n_cmpl"}
+        {"stream", "messages", "input", "functions", "function_call", "background", "n", "n_cmpl"}
     )
 
     @cached_property
@@ -166,6 +167,13 @@ class FamilyLlm(HttpLlm[ServerOptions]):
 
     def _rewrites(self, output: OutputSchema) -> bool:
         return self.first_party or bool(output.strict and self.rewrites_schemas)
+
+
+def file_name(media: Media) -> str:
+    """The vendor wants a name for every file, and goes by its extension."""
+    from mimetypes import guess_extension
+
+    return media.filename or f"document{guess_extension(media.mime_type) or ''}"
 
 
 def result_text(result: ToolResult) -> str:

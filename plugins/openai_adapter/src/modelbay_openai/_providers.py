@@ -1,10 +1,11 @@
 """The three providers: where each is, how it is paid, and which API it speaks."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Any
 
-from modelbay import BaseLlm, Capabilities, LlmRequest, Message, ProviderFactory, hookimpl
+from modelbay import BaseLlm, Capabilities, LiveConfig, LiveSession, LlmRequest, Message, ProviderFactory, hookimpl
 from modelbay.wire import Json, path_segment, required
 
 from ._chat import ChatLlm
@@ -12,10 +13,20 @@ from ._chat_shape import OpenAiChatShape
 from ._llm import FamilyLlm
 from ._models import Caching, caching_of, capabilities_of
 from ._options import AzureOptions, CompatibleOptions, FamilyOptions, OpenAiOptions
+from ._responses import ResponsesLlm
 
 
 class _Family(FamilyLlm):
     options: FamilyOptions
+
+    def realtime_url(self) -> str:
+        return self.endpoint("realtime")
+
+    def open_live(self, config: LiveConfig) -> AbstractAsyncContextManager[LiveSession]:
+        from ._realtime import open_session
+
+        url = f"{self.realtime_url()}?model={path_segment(self.model)}"
+        return open_session(self, url, config, self.options.transcription_model)
 
 
 class _FirstParty(_Family):
@@ -52,12 +63,18 @@ class _Azure(_FirstParty):
     def base_model(self) -> str:
         return self.options.base_model or self.model
 
+    @property
+    def _root(self) -> str:
+        """What comes before the version. `base_url` may stop at the host, at `/openai` or at `/v1`."""
+        url = self.options.base_url
+        return url.removesuffix("/v1") if url.endswith(("/v1", "/openai")) else f"{url}/openai"
+
+    def realtime_url(self) -> str:
+        # The dated versions speak the beta protocol.
+        return f"{self._root}/v1/realtime"
+
     def endpoint(self, path: str) -> str:
-        version = self.options.api_version
-        root = self.options.base_url
-        if not root.endswith(("/v1", "/openai")):
-            root += "/openai"
-        root = root.removesuffix("/v1")
+        version, root = self.options.api_version, self._root
         if version in ("v1", "preview"):
             return f"{root}/v1/{path}" + ("?api-version=preview" if version == "preview" else "")
         if path == ChatLlm.path:
@@ -101,15 +118,30 @@ class CompatibleChatLlm(_FamilyChat):
         return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if request.cache == "long" else {})}
 
 
+class OpenAiResponsesLlm(_OpenAi, ResponsesLlm):
+    options: OpenAiOptions
+
+
+class AzureResponsesLlm(_Azure, ResponsesLlm):
+    options: AzureOptions
+
+
+class CompatibleResponsesLlm(_Family, ResponsesLlm):
+    options: CompatibleOptions
+
+
+_PROVIDERS: dict[str, tuple[type[FamilyOptions], type[_Family], type[_Family]]] = {
+    "openai": (OpenAiOptions, OpenAiChatLlm, OpenAiResponsesLlm),
+    "azure": (AzureOptions, AzureChatLlm, AzureResponsesLlm),
+    "openai-compatible": (CompatibleOptions, CompatibleChatLlm, CompatibleResponsesLlm),
+}
+
+
 @hookimpl
 def modelbay_provider_factory(provider: str) -> ProviderFactory[Any]:
-    options, chat = {
-        "openai": (OpenAiOptions, OpenAiChatLlm),
-        "azure": (AzureOptions, AzureChatLlm),
-        "openai-compatible": (CompatibleOptions, CompatibleChatLlm),
-    }[provider]
+    model_of_options, chat, responses = _PROVIDERS[provider]
 
     def build(model: str, options: FamilyOptions) -> BaseLlm:
-        return chat(model, options)
+        return (chat if options.api == "chat" else responses)(model, options)
 
-    return ProviderFactory(options, build, require_usage=provider != "openai-compatible")
+    return ProviderFactory(model_of_options, build, require_usage=provider != "openai-compatible")

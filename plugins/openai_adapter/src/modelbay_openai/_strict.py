@@ -130,7 +130,7 @@ def _check_expressible(node: Any, path: str, root: Json) -> None:
 
 
 def _nullable(schema: Json) -> Json:
-    notes = {key: schema[key] for key in ("title", "description", "default") if key in schema}
+    notes: Json = {key: schema[key] for key in ("title", "description", "default") if key in schema}
     rest = {key: value for key, value in schema.items() if key not in notes}
     return {**notes, "anyOf": [*(rest["anyOf"] if rest.keys() == {"anyOf"} else [rest]), {"type": "null"}]}
 

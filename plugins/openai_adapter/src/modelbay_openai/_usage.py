@@ -1,7 +1,9 @@
 """Token counts, under the names of each API and of the servers that imitate it."""
 
-from modelbay import Usage
+from modelbay import FinishReason, Reply, Usage
 from modelbay.wire import Json, drift, optional
+
+from ._renames import holds
 
 _DETAIL_NAMES = {
     "cached": ("cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens", "cache_read_input_tokens"),
@@ -9,6 +11,7 @@ _DETAIL_NAMES = {
     "reasoning": ("reasoning_tokens",),
 }
 _KNOWN = frozenset({"total_tokens", *(name for names in _DETAIL_NAMES.values() for name in names)})
+_holds_counts = holds("total_tokens", "prompt_tokens", "input_tokens")
 
 
 def read_usage(usage: Json, sides: tuple[str, str], details: str, earlier: Usage | None = None) -> Usage:
@@ -41,6 +44,12 @@ def read_usage(usage: Json, sides: tuple[str, str], details: str, earlier: Usage
         return Usage(*counts)
     names = Usage.__struct_fields__
     return earlier.replace(**{name: count for name, count in zip(names, counts, strict=True) if count is not None})
+
+
+def excuse_safety_stop(reply: Reply, last: Json) -> None:
+    """Let a safety stop go without counts, unless the reply's `last` document has them under another name."""
+    if reply.finish_reason is FinishReason.SAFETY and reply.usage is None:
+        reply.require_usage &= not any(map(_holds_counts, last.values()))
 
 
 def _detail(kind: str, details: Json, usage: Json) -> int | None:

@@ -1,0 +1,169 @@
+"""Writes the requests of the Responses API."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from modelbay import (
+    CapabilityError,
+    LlmRequest,
+    LlmResponse,
+    Media,
+    Message,
+    Opaque,
+    OutputSchema,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from modelbay.wire import Json, ResponseShape, encode, translate_settings
+
+from ._llm import FamilyLlm, file_name, result_text
+from ._options import FamilyOptions
+from ._responses_shape import ResponsesShape
+
+_SETTING_NAMES = {
+    "max_tokens": "max_output_tokens",
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "reasoning_effort": None,
+    "parallel_tool_calls": None,
+}
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+
+
+class ResponsesLlm(FamilyLlm):
+    """The Responses API, without state on the server: each request carries the whole conversation."""
+
+    options: FamilyOptions
+    path = "responses"
+    shapes: Sequence[type[ResponseShape]] = (ResponsesShape,)
+    valid_call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+    def body(self, request: LlmRequest, streaming: bool) -> Json:
+        body = {
+            "model": self.model,
+            "input": self._input(request.messages),
+            "store": bool(self.options.store),
+            **translate_settings(request, _SETTING_NAMES),
+            **self._reasoning(request),
+            **self.cache_fields(request),
+        }
+        if request.tools:
+            # Left unsaid, `strict` would be the vendor's choice.
+            body["tools"] = [{"type": "function", "strict": False, **self.function(tool)} for tool in request.tools]
+            if request.tool_choice:
+                forced = request.forced_tool
+                body["tool_choice"] = {"type": "function", "name": forced} if forced else request.tool_choice
+        if request.parallel_tool_calls is not None:
+            body["parallel_tool_calls"] = request.parallel_tool_calls
+        if request.output is not None:
+            body["text"] = {"format": {"type": "json_schema", **self.json_schema(request.output)}}
+        if request.cache == "long" and self.caching == "breakpoints":
+            body["prompt_cache_options"] = {"ttl": "12h"}
+        if streaming:
+            body["stream"] = True
+        return body
+
+    def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
+        answer = [
+            part
+            for part in response.message.parts
+            if type(part) is Text and not (part.state and part.state.data.get("phase") == "commentary")
+        ]
+        return super().parse_output(response.replace(message=Message.assistant(*answer)), output)
+
+    def _reasoning(self, request: LlmRequest) -> Json:
+        reasons = self.capabilities.reasoning
+        if reasons is False:
+            return {}
+        asked = {"effort": request.reasoning_effort, "summary": self.options.reasoning_summary}
+        fields: Json = {}
+        if reasoning := {name: value for name, value in asked.items() if value}:
+            fields["reasoning"] = reasoning
+        # Not every server sends it unasked, and some refuse the question for a model that does not reason.
+        if (reasons or reasoning) and request.reasoning_effort != "none":
+            fields["include"] = ["reasoning.encrypted_content"]
+        return fields
+
+    def _input(self, messages: Sequence[Message]) -> list[Json]:
+        items: list[Json] = []
+        marks = self.caching == "breakpoints"
+        for message in messages:
+            parts, marked = message.parts, marks and message.cache
+            if len(parts) == 1 and type(part := parts[0]) is Text and part.state is None and not marked:
+                items.append({"role": message.role, "content": part.text})
+            elif message.role == "assistant":
+                items += self._assistant(message)
+            elif message.role == "tool":
+                results = [part for part in parts if isinstance(part, ToolResult)]
+                items += [self._result(result, marked and result is results[-1]) for result in results]
+            else:
+                content = self._content([part for part in parts if isinstance(part, Text | Media)], marked)
+                items.append({"role": message.role, "content": content})
+        return items
+
+    def _result(self, result: ToolResult, marked: bool) -> Json:
+        text = result_text(result)
+        output = self._content([Text(text), *result.media], marked) if result.media or marked else text
+        return {"type": "function_call_output", "call_id": result.call_id, "output": output}
+
+    def _content(self, parts: list[Text | Media], marked: bool) -> list[Json]:
+        content = [
+            _media(part) if isinstance(part, Media) else {"type": "input_text", "text": part.text} for part in parts
+        ]
+        if marked and content:
+            content[-1] |= _BREAKPOINT
+        return content
+
+    def _assistant(self, message: Message) -> list[Json]:
+        items: list[Json] = []
+        # The vendor refuses an item's id without the reasoning that led to it, and the reverse.
+        after_reasoning = False
+        for part in message.parts:
+            assert not isinstance(part, ToolResult)
+            state = part.state.data if part.state else {}
+            if isinstance(part, Reasoning):
+                if "id" in state and (self.options.store or "encrypted_content" in state or "content" in state):
+                    items.append({"type": "reasoning", **state})
+                    after_reasoning = True
+            elif isinstance(part, Opaque):
+                items.append(state)
+            elif isinstance(part, Media):
+                if part.state is None:  # The model's own image goes back in the item that made it.
+                    raise CapabilityError(
+                        "the Responses API takes no media in an assistant turn; send it as the user's"
+                    )
+            else:
+                kept = {key: value for key, value in state.items() if key != "id" or after_reasoning}
+                items.append(function_call(part) | kept if isinstance(part, ToolCall) else _message(part.text, kept))
+        while items and items[-1].get("type") == "reasoning":
+            items.pop()
+        return items
+
+
+def function_call(call: ToolCall) -> Json:
+    arguments = encode(call.arguments).decode()
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+
+
+def _message(text: str, state: Json) -> Json:
+    if "id" not in state:
+        return {"role": "assistant", "content": text, **state}
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "status": "completed", "content": content, **state}
+
+
+def _media(media: Media) -> Json:
+    url, kind = media.as_url(), media.kind
+    inline = url.startswith("data:")
+    if kind == "image":
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    if kind == "audio":
+        if not inline:
+            raise CapabilityError("the Responses API fetches no audio from a URL; pass its bytes")
+        return {"type": "input_audio", "audio_url": url}
+    if inline:
+        return {"type": "input_file", "filename": file_name(media), "file_data": url}
+    return {"type": "input_file", "file_url": url}
