@@ -1,0 +1,64 @@
+"""Results go to standard output and the rest to standard error, always as text that cannot drive a terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from modelbay.llm import printable
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
+
+
+def harmless(text: str) -> str:
+    """`text` with every control character escaped, except tabs and line ends."""
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def show(text: str, end: str = "\n") -> None:
+    sys.stdout.write(harmless(text) + end)
+    sys.stdout.flush()
+
+
+def note(text: str) -> None:
+    sys.stderr.write(f"modelbay: {harmless(text)}\n")
+
+
+def show_json(document: object) -> None:
+    show(json.dumps(document, indent=2))
+
+
+def show_table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Collection[str] = ()) -> None:
+    """One line a row, whatever the terminal's width, for grep. Empty columns are left out; `numbers` align right."""
+    cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    columns = []
+    for title, *column in zip(heading, *cells, strict=True):
+        if any(column):
+            width = max(len(title), *map(len, column))
+            align = str.rjust if title in numbers else str.ljust
+            columns.append([align(cell or "-", width) for cell in (title, *column)])
+    show("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+
+
+class Branch(NamedTuple):
+    label: str
+    details: Sequence[str] = ()
+    children: Sequence["Branch"] = ()
+
+
+def show_tree(root: Branch) -> None:
+    show("\n".join(_tree_lines(root, "", "")))
+
+
+def _tree_lines(branch: Branch, first: str, rest: str) -> Iterator[str]:
+    yield first + printable(branch.label)
+    for detail in branch.details:
+        yield rest + ("│ " if branch.children else "  ") + printable(detail)
+    for number, child in enumerate(branch.children, 1):
+        joint, below = ("└── ", "    ") if number == len(branch.children) else ("├── ", "│   ")
+        yield from _tree_lines(child, rest + joint, rest + below)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
