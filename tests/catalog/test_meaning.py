@@ -137,7 +137,8 @@ def test_which_file_is_read(tmp_path, monkeypatch, arguments, environment, chose
 
 def test_offline_needs_no_secret_or_variable_but_finds_mistakes(tmp_path):
     path = tmp_path / "catalog.yaml"
-    entry = "- {name: a, provider: acme, target: '${T_UNSET}', retries: '${R_UNSET}', opts: {api_key: %s, %s: '${U_UNSET}'}}"
+    entry = "- {name: a, provider: acme, target: '${T_UNSET}', retries: '${R_UNSET}', "
+    entry += "opts: {api_key: %s, %s: '${U_UNSET}'}}"
     path.write_text(entry % ("'${K_UNSET}'", "base_url"))
     boot = Boot(path, offline=True, plugins={"acme": acme})
     assert (boot.problems, len(boot.warnings)) == ([], 3)

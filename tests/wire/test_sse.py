@@ -12,7 +12,8 @@ def parse(*chunks):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_split_at_any_byte_gives_the_same_events(newline):
-    body = "\ufeffdata: é\u2028\u2029\x85\n\n: ping\n\nretry: 500\n\nevent: x\ndata:a\nid: 1\ndata:  b\n\n\ndata: data: [DONE]\n\n"
+    body = "\ufeffdata: é\u2028\u2029\x85\n\n: ping\n\nretry: 500\n\n"
+    body += "event: x\ndata:a\nid: 1\ndata:  b\n\n\ndata: data: [DONE]\n\n"
     body = body.replace("\n", newline).encode()
     wanted = [("", "é\u2028\u2029\x85".encode()), ("x", b"a\n b"), ("", b"data: [DONE]")]
     for cut in range(len(body) + 1):

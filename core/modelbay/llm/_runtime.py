@@ -106,7 +106,7 @@ class _Scope:
         self.guard = self._guard()
 
     def abandon(self) -> None:
-        """Close what can be closed at once, for a loop that was stopped without being shut down."""
+        """Close what can be closed at once, for a loop that was closed without being shut down."""
         with contextlib.suppress(StopIteration, RuntimeError):
             self.guard.aclose().send(None)
 
@@ -155,7 +155,7 @@ class _Process:
         for loop, scope in list(self.scopes.items()):
             if loop is background:
                 continue
-            if loop.is_running():
+            if not loop.is_closed():
                 _call_on(loop, lambda guard=scope.guard: asyncio.ensure_future(guard.aclose()))
             else:
                 scope.abandon()
