@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .agents import LlmAgent, load_agents
+    from .agents import AgentTree, LlmAgent, load_agents
     from .catalog import ModelCatalog
+    from .installed import InstalledPlugin, installed_plugins, installed_providers
     from .llm import (
         AllFailedError,
         Attempt,
@@ -75,14 +76,27 @@ if TYPE_CHECKING:
         dump_messages,
         load_messages,
     )
-    from .meter import Meter
+    from .meter import Meter, Totals
     from .options import LocalPath, Options
-    from .plugins import InstalledPlugin, ProviderFactory, hookimpl, installed_plugins, installed_providers
+    from .plugins import ProviderFactory, hookimpl
     from .registry import LlmRegistry, ProbeResult, load
-    from .routing import BalanceLlm, FallbackLlm, HedgeLlm, LimitedLlm, Limits, RetryLlm, RouterLlm
+    from .routing import (
+        BalanceLlm,
+        FallbackLlm,
+        HedgeLlm,
+        LimitedLlm,
+        Limiter,
+        Limits,
+        LimitStore,
+        LocalLimitStore,
+        RetryLlm,
+        RouterLlm,
+        Settle,
+    )
     from .secrets import Secret, SecretDocument, SecretError, SecretStore
 
 __all__ = [
+    "AgentTree",
     "AllFailedError",
     "Attempt",
     "AudioDelta",
@@ -110,7 +124,9 @@ __all__ = [
     "InvalidOutputError",
     "InvalidRequestError",
     "InvalidToolCallError",
+    "LimitStore",
     "LimitedLlm",
+    "Limiter",
     "Limits",
     "LiveConfig",
     "LiveEvent",
@@ -119,6 +135,7 @@ __all__ = [
     "LlmRegistry",
     "LlmRequest",
     "LlmResponse",
+    "LocalLimitStore",
     "LocalPath",
     "Media",
     "Message",
@@ -152,6 +169,7 @@ __all__ = [
     "SecretStore",
     "ServerError",
     "Settings",
+    "Settle",
     "StreamEvent",
     "Text",
     "TextDelta",
@@ -160,6 +178,7 @@ __all__ = [
     "ToolCall",
     "ToolCallDelta",
     "ToolResult",
+    "Totals",
     "TransientError",
     "TruncatedStreamError",
     "TurnComplete",
@@ -181,12 +200,25 @@ __all__ = [
 _HOMES = {
     "catalog": ("ModelCatalog",),
     "options": ("LocalPath", "Options"),
-    "plugins": ("InstalledPlugin", "ProviderFactory", "hookimpl", "installed_plugins", "installed_providers"),
+    "installed": ("InstalledPlugin", "installed_plugins", "installed_providers"),
+    "plugins": ("ProviderFactory", "hookimpl"),
     "registry": ("LlmRegistry", "ProbeResult", "load"),
-    "routing": ("BalanceLlm", "FallbackLlm", "HedgeLlm", "LimitedLlm", "Limits", "RetryLlm", "RouterLlm"),
+    "routing": (
+        "Limiter",
+        "LimitStore",
+        "LocalLimitStore",
+        "Settle",
+        "BalanceLlm",
+        "FallbackLlm",
+        "HedgeLlm",
+        "LimitedLlm",
+        "Limits",
+        "RetryLlm",
+        "RouterLlm",
+    ),
     "secrets": ("Secret", "SecretDocument", "SecretError", "SecretStore"),
-    "agents": ("LlmAgent", "load_agents"),
-    "meter": ("Meter",),
+    "agents": ("AgentTree", "LlmAgent", "load_agents"),
+    "meter": ("Meter", "Totals"),
 }
 
 if not TYPE_CHECKING:

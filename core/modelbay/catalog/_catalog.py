@@ -174,7 +174,7 @@ class ModelCatalog:
         except BadNameError as error:
             other = self.names.clash(entry.name)
             where = f" (also on line {self.names[other].line_of()})" if other else ""
-            if not is_unset(entry.__dict__["node"]["name"]):
+            if not is_unset(entry.node["name"]):
                 self.checker.report(entry.line_of(), error.cause + where, error.fix)
 
 

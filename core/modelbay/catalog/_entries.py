@@ -100,9 +100,14 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
             else Timeouts(**{"total": self.timeout} if self.timeout else {})
         )
 
-    def line_of(self, key: str = "name") -> int:
+    @property
+    def node(self) -> Map:
+        """The entry as it stands in the file."""
         node: Map = self.__dict__["node"]
-        return node.lines.get(key, node.line)
+        return node
+
+    def line_of(self, key: str = "name") -> int:
+        return self.node.lines.get(key, self.node.line)
 
     def __repr__(self) -> str:
         # Not the options: they may hold a literal secret.

@@ -50,7 +50,7 @@ from ._observer import CallRecord, Observer
 from ._output import OutputSchema
 from ._policy import Policy, Seconds, Timeouts
 from ._reply import Block, Reply, ToolBlock
-from ._request import LlmRequest, Prompt, ReasoningEffort, RequestOptions, Settings, merged
+from ._request import LlmRequest, Prompt, ReasoningEffort, RequestOptions, Settings, as_request, merged
 from ._response import (
     Attempt,
     Delta,
@@ -143,6 +143,7 @@ __all__ = [
     "UsageError",
     "Value",
     "VendorState",
+    "as_request",
     "dump_messages",
     "load_messages",
     "merged",

@@ -56,5 +56,7 @@ class Watchdog:
         if phase and self._task.uncancel() <= self._cancelling and kind is asyncio.CancelledError:
             if phase == "caller":
                 raise CallTimeoutError("the caller's timeout passed", phase=phase) from None
-            limit = getattr(self._limits, phase)
+            limit = (
+                min(self._limits.total, self._call.time_allowed) if phase == "total" else getattr(self._limits, phase)
+            )
             raise CallTimeoutError(f"the {phase} timeout of {limit:g} s passed", phase=phase) from None

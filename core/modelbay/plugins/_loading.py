@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
 
+from modelbay.installed import PLUGINS, PROVIDERS, InstalledPlugin, canonical, scan
 from modelbay.llm import ModelbayError, Observer, suggestion
 from modelbay.routing import LimitStore
 from modelbay.secrets import SecretStore
 
 from . import _hookspecs
 from ._factory import ProviderFactory
-from ._listing import PLUGINS, PROVIDERS, InstalledPlugin, canonical, scan
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

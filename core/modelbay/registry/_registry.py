@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from modelbay.agents import AgentTree
 from modelbay.catalog import BadNameError, ModelCatalog, NameTable
 from modelbay.llm import BaseLlm, CatalogError, Problem, Runtime, UnknownModelError, UsageError
 from modelbay.routing import Route
@@ -23,10 +24,12 @@ class LlmRegistry:
 
     Attributes:
         catalog: What `load` made it from.
+        agents: The agents that `load(agents=...)` read.
     """
 
     def __init__(self) -> None:
         self.catalog: ModelCatalog | None = None
+        self.agents = AgentTree()
         self.runtime = Runtime()
         self._factories: NameTable[Factory] = NameTable()
         self._built: dict[str, BaseLlm] = {}
