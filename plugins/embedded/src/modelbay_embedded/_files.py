@@ -1,0 +1,141 @@
+"""A model's files: in a folder, or on Hugging Face and then in its cache. All of this blocks."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from modelbay import CallError, ConnectionFailedError, ModelNotFoundError, ServerError, UnavailableError
+
+from ._options import EmbeddedOptions
+
+_HUB_NAME = re.compile(r"\w+([.-]\w+)*/\w+([.-]\w+)*", re.ASCII)
+#: Data only: no code, no pickles, and no second copy of the weights in another format.
+_WANTED = re.compile(r"\w[\w.-]*\.(json|jinja)|model[\w.-]*\.safetensors", re.ASCII)
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def fetch(self) -> Path:
+        if missing := _missing_file(self._path):
+            raise ModelNotFoundError(f"{self._path} has no {missing}; a model's folder is in Hugging Face's layout")
+        return self._path
+
+    def probe(self) -> str:
+        return f"its files are in {self.fetch()}"
+
+
+class HubModel:
+    def __init__(self, name: str, options: EmbeddedOptions) -> None:
+        self._name = name
+        self._revision = options.revision
+        self._secret = options.token
+
+    def fetch(self) -> Path:
+        """The model's folder in the cache. Once it is whole, nothing goes over the network again."""
+        if cached := self._cached():
+            return cached
+        from huggingface_hub import hf_hub_download
+
+        files = self._list()
+        sys.stderr.write(f"Downloading {self._name} from Hugging Face, this once.\n")
+        with self._translated_errors():
+            # One by one, since the threads of `snapshot_download` would hold up an exit. The weights come last,
+            # so that a folder which has them has everything.
+            paths = [
+                hf_hub_download(self._name, file, revision=self._revision, token=self._token)
+                for file in sorted(files, key=lambda file: file.endswith(".safetensors"))
+            ]
+        return Folder(Path(paths[-1]).parent).fetch()
+
+    def probe(self) -> str:
+        if self._cached():
+            return "its files are in the Hugging Face cache"
+        self._list()
+        return "Hugging Face has it, and the first call will download it"
+
+    @property
+    def _token(self) -> str | bool:
+        # False, unlike None, keeps the library from looking for a token of its own.
+        return self._secret.reveal() if self._secret else False
+
+    def _cached(self) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        with self._translated_errors():
+            config = try_to_load_from_cache(self._name, "config.json", revision=self._revision)
+        return Path(config).parent if isinstance(config, str) and not _missing_file(Path(config).parent) else None
+
+    def _list(self) -> list[str]:
+        from huggingface_hub import HfApi
+
+        with self._translated_errors():
+            info = HfApi(token=self._token).model_info(self._name, revision=self._revision, timeout=60)
+        files = [file.rfilename for file in info.siblings or () if _WANTED.fullmatch(file.rfilename)]
+        if not any(file.endswith(".safetensors") for file in files):
+            raise ModelNotFoundError(f"{self._name} has no weights as model*.safetensors; choose a build that has")
+        return files
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._translate(error) from None
+
+    def _translate(self, error: Exception) -> CallError:
+        """Worded here, since the library's messages repeat signed URLs and whatever the server said."""
+        from huggingface_hub import errors
+
+        if isinstance(error, errors.HfHubHTTPError):
+            status = error.response.status_code
+            if status in (401, 403, 404):
+                return ModelNotFoundError(
+                    f"Hugging Face does not offer {self._name} at revision {self._revision} (HTTP {status}). "
+                    "Check the name; a gated or private model needs the `token` option",
+                    status=status,
+                )
+            return ServerError(f"Hugging Face answered HTTP {status} for {self._name}", status=status)
+        if isinstance(error, errors.HFValidationError):
+            return ModelNotFoundError(f"{self._name} is no valid Hugging Face name")
+        if isinstance(error, errors.OfflineModeIsEnabled):
+            return ModelNotFoundError(f"{self._name} is not in the Hugging Face cache, and HF_HUB_OFFLINE is set")
+        if isinstance(error, OSError) and error.strerror:
+            return UnavailableError(f"cannot save {self._name}: {error.strerror}. HF_HOME moves the cache")
+        return ConnectionFailedError(f"cannot download {self._name} from Hugging Face ({type(error).__name__})")
+
+
+def locate(target: str, options: EmbeddedOptions) -> Folder | HubModel:
+    """What `target` names. A folder wins over a Hugging Face model of the same name."""
+    path = options.root / os.path.expanduser(target)
+    if not path.is_dir():
+        if _HUB_NAME.fullmatch(target):
+            return HubModel(target, options)
+        raise ValueError(f"the target is no Hugging Face name (owner/model), and there is no folder {path}")
+    try:
+        return Folder(Folder(path).fetch())
+    except ModelNotFoundError as error:
+        raise ValueError(error.message) from None
+
+
+def own_template(folder: Path) -> str:
+    """The text of the model's chat templates, of which it may have several, or none."""
+    if (file := folder / "chat_template.jinja").is_file():
+        return file.read_text(encoding="utf-8")
+    configs = [file for name in ("chat_template.json", "tokenizer_config.json") if (file := folder / name).is_file()]
+    return "".join(str(json.loads(file.read_bytes()).get("chat_template") or "") for file in configs)
+
+
+def _missing_file(folder: Path) -> str | None:
+    weights = ["model.safetensors"]
+    # Each shard's name says how many there are: model-00001-of-00004.safetensors.
+    for shard in folder.glob("model*-of-*.safetensors"):
+        if parts := re.fullmatch(r"(.*-)(\d+)(-of-(\d{1,6})\.safetensors)", shard.name):
+            weights = [f"{parts[1]}{number + 1:0{len(parts[2])}}{parts[3]}" for number in range(int(parts[4]))]
+            break
+    return next((file for file in ("config.json", "tokenizer.json", *weights) if not (folder / file).is_file()), None)

@@ -1,0 +1,144 @@
+"""The adapter: it keeps the engine's blocking calls in threads, and reads what they give."""
+
+import asyncio
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from time import monotonic
+from typing import Any, TypeVar
+
+from modelbay import (
+    BaseLlm,
+    Call,
+    Capabilities,
+    FinishReason,
+    LlmRequest,
+    LlmResponse,
+    Reply,
+    TruncatedStreamError,
+    Usage,
+    UsageError,
+)
+from modelbay.wire import Json
+
+from ._engine import Engine
+from ._files import locate
+from ._options import EmbeddedOptions
+from ._request import engine_request
+
+T = TypeVar("T")
+
+_FINISH_REASONS = {"stop": FinishReason.STOP, "length": FinishReason.MAX_TOKENS, "tool_calls": FinishReason.TOOL_CALLS}
+
+
+class EmbeddedLlm(BaseLlm):
+    """A model in this process. Its first call downloads it, if need be, and loads it."""
+
+    def __init__(self, model: str, options: EmbeddedOptions) -> None:
+        super().__init__(model)
+        template = options.chat_template
+        if template and not (template.suffix == ".jinja" and template.is_file()):
+            raise ValueError(f"`chat_template` must name a .jinja file, and {template} is none")
+        self.options = options
+        self._files = locate(model, options)
+        self._lock = threading.Lock()
+        self._engine: Future[Engine] | None = None
+        self._engine_pid: int | None = None
+
+    def known_capabilities(self) -> Capabilities:
+        return Capabilities(image=False, audio=False, video=False, pdf=False, live=False, structured_output=True)
+
+    async def run(self, request: LlmRequest, call: Call) -> LlmResponse:
+        """Waits for the model before the entry's timeouts start. Only the caller's own `timeout` counts meanwhile."""
+        if not self.capabilities.lacking(request) and not (engine := self._load()).done():
+            started = monotonic()
+            # Whatever went wrong, `complete` meets it again, inside an attempt that is recorded.
+            with contextlib.suppress(Exception):
+                async with asyncio.timeout(min(call.caller_deadline - started, threading.TIMEOUT_MAX)):
+                    await asyncio.wrap_future(engine)
+            call.deadline = min(call.deadline + monotonic() - started, call.caller_deadline)
+        return await super().run(request, call)
+
+    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
+        fields = engine_request(request, self.origin, (self.policy.provider, self.policy.name), call)
+        loading = self._engine or self._load()
+        engine = loading.result() if loading.done() else await asyncio.wrap_future(loading)
+        return await _generate(engine, fields, self.new_reply(call), call)
+
+    async def probe(self) -> str:
+        return await asyncio.wrap_future(_in_thread(self._files.probe))
+
+    def close(self) -> None:
+        """Free the model's memory, once the calls that are under way have ended."""
+        self._engine = None
+
+    def _load(self) -> Future[Engine]:
+        """The one load that all calls share. It outlives a call that gives up, and starts again only if it failed."""
+        if self._engine_pid not in (None, os.getpid()):
+            raise UsageError(f"{self.name}'s engine does not survive a fork; make its first call after forking")
+        with self._lock:
+            engine = self._engine
+            if engine is None or (engine.done() and engine.exception()):
+                self._engine_pid = os.getpid()
+                engine = self._engine = _in_thread(lambda: Engine(self._files.fetch(), self.options.chat_template))
+            return engine
+
+
+def _in_thread(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, this thread holds up neither other calls nor the program's exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()  # so that one waiter's cancellation leaves it to the others
+
+    def settle() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=settle, name="modelbay-embedded", daemon=True).start()
+    return future
+
+
+async def _generate(engine: Engine, fields: Json, reply: Reply, call: Call) -> LlmResponse:
+    """Plain calls stream too, since only a stream can be stopped."""
+    loop = asyncio.get_running_loop()
+    chunks: asyncio.Queue[Any] = asyncio.Queue()
+    abandoned = threading.Event()
+
+    def pump() -> None:
+        for chunk in engine.chunks(fields):
+            if abandoned.is_set():
+                return
+            loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+
+    pumping = asyncio.wrap_future(_in_thread(pump))
+    pumping.add_done_callback(lambda _: chunks.put_nowait(None))
+    try:
+        while (chunk := await chunks.get()) is not None:
+            call.touch()
+            _read(chunk, reply)
+            call.emit(reply.take_deltas())
+        await pumping
+    finally:
+        abandoned.set()
+        pumping.cancel()
+    if reply.raw_finish_reason in (None, "error", "canceled"):
+        raise TruncatedStreamError("the engine gave up before the end of the answer")
+    return reply.build()
+
+
+def _read(chunk: Any, reply: Reply) -> None:
+    if usage := chunk.usage:
+        reply.usage = Usage(usage.prompt_tokens, usage.completion_tokens)
+    for choice in chunk.choices:
+        delta = choice.delta
+        if delta.reasoning_content:
+            reply.reasoning(delta.reasoning_content)
+        if delta.content:
+            reply.text(delta.content)
+        for tool_call in delta.tool_calls or ():
+            reply.tool_call(tool_call.id, tool_call.function.name, tool_call.function.arguments)
+        if reason := choice.finish_reason:
+            reply.finish(reason, _FINISH_REASONS.get(reason))
