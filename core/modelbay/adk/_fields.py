@@ -1,0 +1,22 @@
+"""Refuses what has no translation, including fields that a later google-genai adds."""
+
+from collections.abc import Set
+
+from pydantic import BaseModel
+
+from modelbay.llm import InvalidRequestError
+
+
+def only(value: BaseModel, known: Set[str], where: str) -> None:
+    """Raise if `value` has anything in a field that is not `known`."""
+    if not value.model_fields_set <= known:
+        for name in sorted(value.model_fields_set - known):
+            if (held := getattr(value, name)) is not None and held is not False and held != []:
+                raise untranslatable(f"`{where}.{name}`")
+
+
+def untranslatable(what: str) -> InvalidRequestError:
+    return InvalidRequestError(
+        f"ADK's {what} has no equivalent in modelbay, so nothing was sent. "
+        "Remove it; a vendor's own request fields can go in the catalog entry's `settings.extra`"
+    )

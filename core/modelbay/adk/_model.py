@@ -1,0 +1,80 @@
+"""A catalog model, as ADK expects one."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager, aclosing
+from typing import TYPE_CHECKING, Self
+
+from google.adk.models import BaseLlm as AdkLlm
+from google.adk.models import LlmCapabilities
+from google.adk.models.llm_request import LlmRequest as AdkRequest
+from google.adk.models.llm_response import LlmResponse as AdkResponse
+from pydantic import PrivateAttr
+
+from modelbay.llm import BaseLlm, LlmResponse, ReasoningDelta, TextDelta, UsageError
+
+from ._requests import hides_thoughts, request_of, timeout_of
+from ._responses import Fragments, response_of
+
+if TYPE_CHECKING:
+    from google.adk.models.base_llm_connection import BaseLlmConnection
+
+
+class CatalogLlm(AdkLlm):
+    """One model for an agent, with its retries and routes: `LlmAgent(model=CatalogLlm(registry.get("fast")))`.
+
+    Its `model` is the catalog's name. ADK guesses a vendor's features from a real one, and a route may span vendors.
+    """
+
+    _llm: BaseLlm = PrivateAttr()
+
+    def __init__(self, llm: BaseLlm, *, model: str | None = None) -> None:
+        if not isinstance(llm, BaseLlm):
+            raise UsageError(f"CatalogLlm takes a model, such as registry.get('fast'), not {type(llm).__name__}")
+        super().__init__(model=model or llm.name)
+        self._llm = llm
+
+    @property
+    def capabilities(self) -> LlmCapabilities:
+        # ADK then asks for the final answer through a tool, which works with any model that has tools.
+        return LlmCapabilities(output_schema_and_tools=False)
+
+    async def generate_content_async(
+        self, llm_request: AdkRequest, stream: bool = False
+    ) -> AsyncGenerator[AdkResponse, None]:
+        """The whole turn, after its fragments if `stream` is set. A failure is raised as modelbay's own error."""
+        llm = self._model_for(llm_request)
+        self._maybe_append_user_content(llm_request)
+        request, timeout = request_of(llm_request), timeout_of(llm_request.config)
+        hide_thoughts = hides_thoughts(llm_request.config)
+        if not stream:
+            yield response_of(await llm.agenerate(request, timeout=timeout), hide_thoughts)
+            return
+        fragments = Fragments()
+        async with aclosing(llm.astream(request, timeout=timeout)) as events:
+            async for event in events:
+                if type(event) is TextDelta:
+                    yield fragments.text(event.text)
+                elif type(event) is ReasoningDelta and not hide_thoughts:
+                    yield fragments.thought(event.text)
+                elif type(event) is LlmResponse:
+                    yield response_of(event, hide_thoughts)
+
+    def connect(self, llm_request: AdkRequest) -> AbstractAsyncContextManager[BaseLlmConnection]:
+        from ._live import connect
+
+        return connect(self._model_for(llm_request), llm_request)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self.__copy__()  # the model behind it is shared, with its connections and limits
+
+    def _model_for(self, request: AdkRequest) -> BaseLlm:
+        """A callback may switch models by setting the request's."""
+        return self._other(request.model) if request.model and request.model != self.model else self._llm
+
+    def _other(self, name: str) -> BaseLlm:
+        raise UsageError(
+            f"the request asks for {name!r}, but this instance is {self.model!r}. "
+            "To switch models by name, call modelbay.adk.install and give the agent a name"
+        )

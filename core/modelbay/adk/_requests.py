@@ -1,0 +1,134 @@
+"""ADK's request, as modelbay's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.adk.models.llm_request import LlmRequest as AdkRequest
+from google.genai import types
+
+from modelbay.llm import LlmRequest, Message, OutputSchema, Tool
+
+from ._contents import instruction_of, messages_of
+from ._fields import only, untranslatable
+from ._schemas import json_schema_of
+
+SETTINGS = {
+    "max_output_tokens": "max_tokens",
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "top_k": "top_k",
+    "seed": "seed",
+    "presence_penalty": "presence_penalty",
+    "frequency_penalty": "frequency_penalty",
+    "stop_sequences": "stop",
+}
+_CONFIG = frozenset(
+    {
+        *SETTINGS,
+        *("system_instruction", "tools", "tool_config", "thinking_config", "http_options"),
+        *("response_mime_type", "response_schema", "response_json_schema"),
+        *("candidate_count", "response_modalities", "labels"),
+        "automatic_function_calling",  # steers google-genai's own tool loop; ADK runs the tools
+    }
+)
+# ADK fills in what a tool returns from its annotations. No protocol but Google's has a place for that.
+_DECLARATION = frozenset(
+    {"name", "description", "parameters", "parameters_json_schema", "response", "response_json_schema"}
+)
+_LONG_CACHE_SECONDS = 3600
+
+
+def request_of(source: AdkRequest) -> LlmRequest:
+    check(source)
+    config = source.config
+    messages = messages_of(source.contents)
+    if instruction := instruction_of(config.system_instruction):
+        messages.insert(0, Message.system(instruction))
+    settings = settings_of(config)
+    if source.cache_config is not None:
+        settings["cache"] = "long" if source.cache_config.ttl_seconds >= _LONG_CACHE_SECONDS else "short"
+    tools, choice = _choose(tools_of(config), config.tool_config)
+    return LlmRequest(messages, tools, choice, _output(config), **settings)
+
+
+def check(source: AdkRequest) -> None:
+    """Refuse what neither a call nor a live session can take."""
+    config = source.config
+    only(config, _CONFIG, "config")
+    if source.service_tier or source.previous_interaction_id:
+        raise untranslatable("`service_tier`" if source.service_tier else "`previous_interaction_id`")
+    if config.candidate_count not in (None, 1):
+        raise untranslatable("`config.candidate_count` above 1")
+    if any(modality.upper() != "TEXT" for modality in config.response_modalities or ()):
+        raise untranslatable("`config.response_modalities` other than TEXT")
+    if config.labels and config.labels.keys() != {"adk_agent_name"}:  # ADK adds that one to every request
+        raise untranslatable("`config.labels`")
+    if config.http_options is not None:
+        # ADK's evaluators add `retry_options` to every request. The entry's `retries` take their place.
+        only(config.http_options, {"timeout", "retry_options"}, "config.http_options")
+
+
+def settings_of(config: types.GenerateContentConfig | types.LiveConnectConfig) -> dict[str, Any]:
+    given = vars(config)
+    settings = {ours: value for theirs, ours in SETTINGS.items() if (value := given.get(theirs)) is not None}
+    if "top_k" in settings:
+        settings["top_k"] = int(settings["top_k"])
+    if (thinking := config.thinking_config) is not None:
+        only(thinking, {"include_thoughts", "thinking_budget", "thinking_level"}, "thinking_config")
+        if thinking.thinking_level not in (None, types.ThinkingLevel.THINKING_LEVEL_UNSPECIFIED):
+            settings["reasoning_effort"] = thinking.thinking_level.value.lower()
+        elif thinking.thinking_budget == 0:
+            settings["reasoning_effort"] = "none"
+        if (thinking.thinking_budget or 0) > 0:  # -1 leaves it to the model
+            settings["reasoning_budget"] = thinking.thinking_budget
+    return settings
+
+
+def hides_thoughts(config: types.GenerateContentConfig) -> bool:
+    return config.thinking_config is not None and config.thinking_config.include_thoughts is False
+
+
+def timeout_of(config: types.GenerateContentConfig) -> float | None:
+    milliseconds = config.http_options.timeout if config.http_options else None
+    return milliseconds / 1000 if milliseconds else None
+
+
+def tools_of(config: types.GenerateContentConfig) -> list[Tool]:
+    tools = []
+    for group in config.tools or ():
+        if not isinstance(group, types.Tool):
+            raise untranslatable(f"`config.tools` entry of type {type(group).__name__}")
+        only(group, {"function_declarations"}, "Tool")
+        for declared in group.function_declarations or ():
+            only(declared, _DECLARATION, "FunctionDeclaration")
+            schema = declared.parameters_json_schema or json_schema_of(declared.parameters)
+            tools.append(Tool(declared.name or "", declared.description or "", *([schema] if schema else ())))
+    return tools
+
+
+def _choose(tools: list[Tool], config: types.ToolConfig | None) -> tuple[list[Tool], str | None]:
+    """The tools to offer, and the `tool_choice`."""
+    if config is not None:
+        only(config, {"function_calling_config"}, "tool_config")
+    if config is None or (calling := config.function_calling_config) is None:
+        return tools, None
+    only(calling, {"mode", "allowed_function_names"}, "function_calling_config")
+    allowed, modes = calling.allowed_function_names or [], types.FunctionCallingConfigMode
+    if calling.mode is modes.ANY and len(allowed) == 1:
+        return tools, allowed[0]
+    if allowed:
+        tools = [tool for tool in tools if tool.name in allowed]
+    if calling.mode is modes.VALIDATED:
+        tools = [tool.replace(strict=True) for tool in tools]
+    return tools, "required" if calling.mode is modes.ANY else "none" if tools and calling.mode is modes.NONE else None
+
+
+def _output(config: types.GenerateContentConfig) -> OutputSchema | None:
+    if config.response_mime_type not in (None, "text/plain", "application/json"):
+        raise untranslatable(f"`config.response_mime_type` {config.response_mime_type!r}")
+    if config.response_json_schema is not None:
+        return OutputSchema.of(config.response_json_schema)
+    if config.response_schema is not None:
+        return OutputSchema.of(json_schema_of(config.response_schema))
+    return OutputSchema({"type": "object"}, strict=False) if config.response_mime_type == "application/json" else None

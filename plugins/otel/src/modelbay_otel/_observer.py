@@ -1,0 +1,55 @@
+"""Turns the record of a finished call into spans, dated back to when things happened."""
+
+from opentelemetry import metrics, trace
+from opentelemetry.context import Context
+
+from modelbay import Attempt, CallRecord, Observer
+
+from ._attributes import Attributes, of_attempt, of_call
+from ._metrics import Metrics
+
+_SCOPE = "modelbay"
+_NANOSECONDS = 1_000_000_000
+
+
+class OtelObserver(Observer):
+    """Reports each call to the given providers, or else to the global ones, which may be set later."""
+
+    def __init__(
+        self,
+        *,
+        tracer_provider: trace.TracerProvider | None = None,
+        meter_provider: metrics.MeterProvider | None = None,
+    ) -> None:
+        self._tracer = trace.get_tracer(_SCOPE, tracer_provider=tracer_provider)
+        self._metrics = Metrics(metrics.get_meter(_SCOPE, meter_provider=meter_provider))
+
+    def on_call(self, record: CallRecord) -> None:
+        attributes = of_call(record)
+        name = f"{attributes['gen_ai.operation.name']} {record.model}"
+        span = self._start(name, record, attributes, trace.SpanKind.CLIENT)
+        context = trace.set_span_in_context(span)
+        if span.is_recording():
+            # A hedge's attempts are recorded as they end.
+            for number, attempt in enumerate(sorted(record.attempts, key=lambda attempt: attempt.started), 1):
+                attributes = of_attempt(record, attempt, number)
+                child = self._start(f"attempt {attempt.name}", attempt, attributes, trace.SpanKind.INTERNAL, context)
+                _end(child, attempt)
+        _end(span, record)
+        self._metrics.record(record, context)
+
+    def _start(
+        self,
+        name: str,
+        subject: CallRecord | Attempt,
+        attributes: Attributes,
+        kind: trace.SpanKind,
+        parent: Context | None = None,
+    ) -> trace.Span:
+        return self._tracer.start_span(name, parent, kind, attributes, start_time=int(subject.started * _NANOSECONDS))
+
+
+def _end(span: trace.Span, subject: CallRecord | Attempt) -> None:
+    if subject.outcome == "failed":
+        span.set_status(trace.StatusCode.ERROR, subject.error_type)
+    span.end(int((subject.started + subject.seconds) * _NANOSECONDS))
