@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import random
 import shutil
 import signal
 import socket
@@ -40,6 +41,15 @@ def _installed(path, what, session):
     return INSTALLED / path
 
 
+def _free_port():
+    """Below the range that the system hands out, where another test could get it while the server is not yet up."""
+    # Even ones only, since Vault takes the next port too.
+    for port in random.SystemRandom().sample(range(20000, 32000, 2), 100):
+        with contextlib.suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    pytest.fail("found no free port")
+
+
 class Server:
     """Runs while its `with` block does. `kill()` and `start()` imitate a crash and a restart on the same port.
 
@@ -50,8 +60,7 @@ class Server:
 
     def __init__(self, command, *, url, health=None, key=None, environment=None, patience=60):
         """`command` and `url` have `{port}` in them. Without a `health` path, an open port counts as ready."""
-        with socket.create_server((HOST, 0)) as placeholder:
-            self.port = placeholder.getsockname()[1]
+        self.port = _free_port()
         self.url = url.format(port=self.port)
         self.key = key
         self._command = [str(word).replace("{port}", str(self.port)) for word in command]
