@@ -91,7 +91,8 @@ class GenerateContent(ResponseShape):
     def __init__(self, reply: Reply, options: Any) -> None:
         super().__init__(reply, options)
         self._parts = PartReader(reply, f"{_CANDIDATE}.content.parts[]")
-        self._started = False
+        #: The last chunk, and the last candidate, that were more than plain text.
+        self._document: Json = {}
         self._candidate: Json = {}
         self._token: str | None = None
         self._message: object = None
@@ -121,7 +122,7 @@ class GenerateContent(ResponseShape):
             pass
         else:
             plain = len(part) == 1 and len(candidate) == 1 + (candidate.get("index") == 0)
-            if plain and text and type(text) is str and self._started and reply.raw_finish_reason is None:
+            if plain and text and type(text) is str and self._document and reply.raw_finish_reason is None:
                 self._parts.last = reply.text(text)
                 return
         self._read_chunk(document)
@@ -133,6 +134,10 @@ class GenerateContent(ResponseShape):
             raise TruncatedStreamError("the stream ended without a finish reason")
         check_ending(reply.raw_finish_reason, self._message)
         reply.read_counts()
+        if reply.finish_reason is FinishReason.SAFETY and reply.require_usage:
+            # A block may come without counts. As drift it would fall back, and take the prompt to another model.
+            optional(self._document, "usageMetadata", dict, known=_REPLY_KEYS)
+            reply.require_usage = False
         if reply.raw_finish_reason in ("STOP", "CONTINUATION"):
             self._parts.check_calls_are_whole()
         if reply.raw_finish_reason == "CONTINUATION":
@@ -144,7 +149,7 @@ class GenerateContent(ResponseShape):
 
     def _read_chunk(self, document: Json) -> None:
         reply = self.reply
-        self._started = True
+        self._document = document
         if type(model := document.get("modelVersion")) is str and model:
             reply.model = model
         feedback = optional(document, "promptFeedback", dict)

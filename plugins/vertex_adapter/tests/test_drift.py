@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from modelbay import DriftError, Usage
+from modelbay.testing import Canned
+from support.google_wire import answer, call, chunk, saying
+
+NEW = {"newText": "x", "newNumber": 3, "newList": [1], "newObject": {"a": 1}}
+WHOLE = answer("private", call("weather", {"city": "Oslo"}))
+
+
+def extended(node):
+    if isinstance(node, list):
+        return [extended(item) for item in node]
+    if isinstance(node, dict):
+        return {key: value if key == "args" else extended(value) for key, value in node.items()} | NEW
+    return node
+
+
+def test_new_metadata_at_every_depth_is_ignored(model, vendor, ask):
+    llm = model()
+    vendor.play(saying(extended(WHOLE)))
+    response = ask(llm)
+    assert (response.text, response.usage) == ("private", Usage(10, 5))
+    assert response.tool_calls[0].arguments == {"city": "Oslo"}
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("candidates", "content", "parts", "text", "functionCall", "name", "args", "finishReason"),
+        *("promptTokenCount", "candidatesTokenCount"),
+    ],
+)
+def test_a_renamed_answer_field_is_drift_that_shows_keys_and_no_values(model, vendor, ask, key):
+    llm = model()
+    vendor.play(saying(json.loads(json.dumps(WHOLE).replace(f'"{key}"', '"moved"'))))
+    with pytest.raises(DriftError, match=r"keys seen: .*moved") as caught:
+        ask(llm)
+    assert "private" not in str(caught.value) and "Oslo" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        chunk({"text": 5}),
+        chunk({"text": ["a"]}),
+        chunk({"text": "a", "thought": "yes"}),
+        chunk(["text"]),
+        chunk(call("f", "{}")),
+        chunk({"inlineData": {"mimeType": "image/png", "data": "!!"}}),
+        chunk("a", index=1),
+        chunk("a", usage=[1]),
+        {"candidates": chunk("a")["candidates"] * 2},
+        {"candidates": {"content": 1}},
+        {"candidates": ["a"]},
+    ],
+)
+def test_a_chunk_of_the_wrong_form_is_drift_in_mid_stream_too(model, vendor, document):
+    llm = model()
+    vendor.play(Canned.events([chunk("a"), document, answer("b")]))
+    with pytest.raises(DriftError):
+        list(llm.stream("Hello"))
+
+
+@pytest.mark.parametrize("document", [{}, {"candidates": None}, {"candidates": []}, chunk("hi")])
+def test_a_whole_reply_without_an_ending_is_drift(model, vendor, document):
+    llm = model()
+    vendor.play(Canned.json(document))
+    with pytest.raises(DriftError, match="is missing"):
+        llm.generate("Hello")
