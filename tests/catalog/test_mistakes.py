@@ -71,6 +71,8 @@ def test_a_misspelt_key_at_any_depth_gets_the_nearest(problems, keys, nearest):
         ("- {name: fast, provider: acme, target: m, opts: {ca_bundle: none.pem}}", "PEM"),
         ("- {name: fast, provider: acme, target: '${A'}", "not well formed"),
         ("- {name: fast, provider: amce, target: m}", "Did you mean 'acme'"),
+        ("- {name: fast, provider: 1.5, target: m}", "no provider named '1.5'"),
+        ("- {name: fast, alias: ''}", "not in the catalog"),
         ("- {name: 'gemini-.*', provider: acme}", "write 'gemini-*'"),
         ("- {name: '*', provider: acme}", "bare *"),
         ("- {name: 'a*b', provider: acme, target: m}", "before its end"),

@@ -155,7 +155,7 @@ class ModelCatalog:
             yield spelt_out
 
     def _permit(self, node: Map, is_bare: bool) -> None:
-        provider = node.get("provider")
+        provider = node.written.get("provider", node.get("provider"))
         if not isinstance(provider, str) or provider in self.providers or is_unset(provider):
             return
         if is_bare:

@@ -82,7 +82,9 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
     @property
     def members(self) -> tuple[str, ...]:
         """The names that this entry passes calls on to."""
-        return (self.alias,) if self.alias else tuple(self.fallback or self.hedge or self.balance or self.router or ())
+        if self.alias is not None:
+            return (self.alias,)
+        return tuple(self.fallback or self.hedge or self.balance or self.router or ())
 
     @property
     def is_prefix(self) -> bool:

@@ -17,7 +17,6 @@ from ._stores import EnvStore, FileStore, LiteralStore, SecretError, SecretStore
 SecretT = TypeVar("SecretT", bound="Secret")
 
 _SCHEME = re.compile(r"([a-z][a-z0-9_-]{0,15}):(.+)", re.DOTALL)
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _HOW = "write a reference such as env:NAME or file:/path (or literal:VALUE for a key that is no secret)"
 
 
@@ -190,8 +189,7 @@ class SecretResolver:
             # The unknown scheme is not shown, since it may be the first half of a pasted key.
             hint = suggestion(scheme, self.stores) or "Permit its plugin under `plugins`."
             raise SecretError(f"no secret store has this scheme; there are {', '.join(self.stores)}. {hint}")
-        if scheme == "env" and not _VARIABLE_NAME.fullmatch(locator):
-            raise SecretError("env: takes the name of a variable, not a key")
+        self.stores[scheme].check(locator)
         return self.stores[scheme], locator
 
 

@@ -21,6 +21,10 @@ class SecretStore(ABC):
     def read(self, locator: str) -> str:
         """The value, or a `SecretError`. It may block, and is called once for each locator at boot."""
 
+    def check(self, locator: str) -> None:
+        """Raise a `SecretError` if `locator` is not well formed. It runs offline too, so it reads nothing."""
+        return
+
     def reread(self, locator: str) -> str:
         """The value after a vendor has refused the old one. Override this if `read` caches."""
         return self.read(locator)
@@ -32,6 +36,10 @@ class SecretStore(ABC):
 
 class EnvStore(SecretStore):
     scheme = "env"
+
+    def check(self, locator: str) -> None:
+        if not (locator.isascii() and locator.isidentifier()):
+            raise SecretError("env: takes the name of a variable, not a key")
 
     def read(self, locator: str) -> str:
         if locator not in os.environ:

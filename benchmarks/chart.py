@@ -1,0 +1,38 @@
+"""The benchmark's results as an SVG: a panel of bars for each wire and each of four cells."""
+
+from html import escape
+
+from harness import number
+
+SHOWN = ("short call, async", "101 messages", "200-chunk stream, async", "start to first answer")
+TITLES = {"openai": "OpenAI wire", "gemini": "Gemini wire"}
+WIDTH, ROW, LABELS, BARS = 440, 19, 112, 260
+
+
+def draw(results):
+    shapes, bottom = [], 0
+    height = 44 + ROW * max(len(values) for cells in results.values() for values in cells.values())
+    for column, (wire, cells) in enumerate(results.items()):
+        for row, label in enumerate(label for label in cells if label.startswith(SHOWN)):
+            shapes += panel(f"{TITLES[wire]}: {label}", cells[label], 12 + column * WIDTH, 56 + row * height)
+            bottom = max(bottom, 40 + (row + 1) * height)
+    size = f'width="{WIDTH * len(results)}" height="{bottom}"'
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12" fill="#1f2328">',
+            f'<rect {size} fill="#fff"/>',
+            '<text x="12" y="24" font-size="14">Client CPU per call, and start-up time. Shorter is better.</text>',
+            *shapes,
+            "</svg>\n",
+        ]
+    )
+
+
+def panel(title, values, left, top):
+    yield f'<text x="{left}" y="{top}" font-weight="bold">{escape(title)}</text>'
+    for place, (library, value) in enumerate(sorted(values.items(), key=lambda item: item[1])):
+        y, length = top + 10 + place * ROW, max(1.5, BARS * value / max(values.values()))
+        colour = {"modelbay": "#0b6bcb", "floor": "#d0d7de"}.get(library.label, "#8c959f")
+        yield f'<text x="{left + LABELS - 6}" y="{y + 11}" text-anchor="end">{escape(library.label)}</text>'
+        yield f'<rect x="{left + LABELS}" y="{y}" width="{length:.1f}" height="14" fill="{colour}"/>'
+        yield f'<text x="{left + LABELS + length + 5:.1f}" y="{y + 11}">{number(value)}</text>'

@@ -1,0 +1,369 @@
+"""Each library behind the same few methods, used as its own documentation shows.
+
+`prepare` turns a conversation into the library's own objects, outside the timing. `call` and `acall` give the
+answer's text; `stream` and `astream` read every event and give the text. A library lacks the methods that it cannot do.
+"""
+
+import json
+import os
+
+from replies import MODELS
+
+KEY = "benchmark-key"
+
+
+def chat_arguments(turns, tools):
+    arguments = {"messages": [{"role": role, "content": text} for role, text in turns]}
+    return {**arguments, "tools": [{"type": "function", "function": tool} for tool in tools]} if tools else arguments
+
+
+def gemini_contents(turns):
+    return [{"role": "user" if role == "user" else "model", "parts": [{"text": text}]} for role, text in turns]
+
+
+def catalog_entry(wire, url):
+    provider = "openai" if wire == "responses" else wire
+    opts = {"base_url": url, "api_key": "env:BENCHMARK_KEY"}
+    opts |= {"openai": {"api": "chat"}, "bedrock": {"region": "us-east-1"}}.get(wire, {})
+    return {"name": "fast", "provider": provider, "target": MODELS[wire], "opts": opts}
+
+
+class Modelbay:
+    """From a catalog, through an alias, with default settings."""
+
+    def __init__(self, wire, url):
+        import modelbay
+
+        self.modelbay = modelbay
+        os.environ["BENCHMARK_KEY"] = KEY
+        with open("catalog.yaml", "w") as file:
+            json.dump([catalog_entry(wire, url), {"name": "default", "alias": "fast"}], file)
+        self.registry = modelbay.load("catalog.yaml")
+
+    def prepare(self, turns, tools):
+        messages = [getattr(self.modelbay.Message, role)(text) for role, text in turns]
+        return {"prompt": messages, "tools": [self.modelbay.Tool(**tool) for tool in tools]}
+
+    def call(self, prepared):
+        return self.registry.get("default").generate(**prepared).text
+
+    async def acall(self, prepared):
+        return (await self.registry.get("default").agenerate(**prepared)).text
+
+    def stream(self, prepared):
+        events, delta = self.registry.get("default").stream(**prepared), self.modelbay.TextDelta
+        return "".join([event.text for event in events if isinstance(event, delta)])
+
+    async def astream(self, prepared):
+        events, delta = self.registry.get("default").astream(**prepared), self.modelbay.TextDelta
+        return "".join([event.text async for event in events if isinstance(event, delta)])
+
+
+class Floor:
+    """Bare aiohttp, with pydantic validating replies into TypedDicts. No retries, timeouts or drift checks."""
+
+    def __init__(self, wire, url):
+        import aiohttp
+        from pydantic import TypeAdapter
+        from pydantic_core import to_json
+        from typing_extensions import TypedDict
+
+        def shape(**fields):
+            return TypedDict("Shape", fields, total=False)
+
+        self.aiohttp, self.to_json, self.wire, self.session = aiohttp, to_json, wire, None
+        if wire == "openai":
+            message = shape(content=str | None)
+            choice = shape(message=message, delta=message, finish_reason=str | None)
+            reply = shape(choices=list[choice], usage=shape(prompt_tokens=int, completion_tokens=int) | None)
+            self.urls = [f"{url}/chat/completions"] * 2
+        else:
+            candidate = shape(content=shape(parts=list[shape(text=str)]), finishReason=str)
+            usage = shape(promptTokenCount=int, candidatesTokenCount=int)
+            reply = shape(candidates=list[candidate], usageMetadata=usage)
+            model = f"{url}/v1/models/{MODELS[wire]}"
+            self.urls = [f"{model}:generateContent", f"{model}:streamGenerateContent?alt=sse"]
+        self.validate = TypeAdapter(reply).validate_json
+
+    def prepare(self, turns, tools):
+        if self.wire == "openai":
+            return {"model": MODELS["openai"], **chat_arguments(turns, tools)}
+        return {"contents": gemini_contents(turns), **({"tools": [{"functionDeclarations": tools}]} if tools else {})}
+
+    def post(self, body, streamed):
+        if self.session is None:
+            self.session = self.aiohttp.ClientSession(connector=self.aiohttp.TCPConnector(limit=0))
+        headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
+        return self.session.post(self.urls[streamed], data=self.to_json(body), headers=headers)
+
+    def text(self, data, key):
+        reply = self.validate(data)
+        if self.wire == "gemini":
+            return reply["candidates"][0]["content"]["parts"][0]["text"]
+        return (reply["choices"] and reply["choices"][0][key].get("content")) or ""
+
+    async def acall(self, prepared):
+        async with self.post(prepared, False) as response:
+            return self.text(await response.read(), "message")
+
+    async def astream(self, prepared):
+        pieces, rest = [], b""
+        async with self.post({**prepared, "stream": True}, True) as response:
+            async for chunk in response.content.iter_any():
+                *events, rest = (rest + chunk).split(b"\n\n")
+                pieces += [self.text(event[6:], "delta") for event in events if event != b"data: [DONE]"]
+        return "".join(pieces)
+
+
+class AsyncChat:
+    """For libraries with the interface of Chat Completions. Subclasses set `acreate`."""
+
+    usage = {"stream_options": {"include_usage": True}}  # noqa: RUF012
+
+    def prepare(self, turns, tools):
+        return {"model": self.model, **chat_arguments(turns, tools)}
+
+    async def acall(self, prepared):
+        return (await self.acreate(**prepared)).choices[0].message.content
+
+    async def astream(self, prepared):
+        chunks = await self.acreate(**prepared, stream=True, **self.usage)
+        return "".join([chunk.choices[0].delta.content or "" async for chunk in chunks if chunk.choices])
+
+
+class Chat(AsyncChat):
+    """The same, with a blocking `create` too."""
+
+    def call(self, prepared):
+        return self.create(**prepared).choices[0].message.content
+
+    def stream(self, prepared):
+        chunks = self.create(**prepared, stream=True, **self.usage)
+        return "".join([chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices])
+
+
+class OpenAi(Chat):
+    def __init__(self, wire, url):
+        self.model, self.options = MODELS[wire], {"api_key": KEY, "base_url": url}
+
+    # Each client is made on first use, so that a cold start pays for one only.
+    def create(self, **arguments):
+        from openai import OpenAI
+
+        self.create = OpenAI(**self.options).chat.completions.create
+        return self.create(**arguments)
+
+    def acreate(self, **arguments):
+        from openai import AsyncOpenAI
+
+        self.acreate = AsyncOpenAI(**self.options).chat.completions.create
+        return self.acreate(**arguments)
+
+
+class OpenAiOnAiohttp(AsyncChat):
+    def __init__(self, wire, url):
+        from openai import AsyncOpenAI, DefaultAioHttpClient
+
+        self.model = MODELS[wire]
+        self.acreate = AsyncOpenAI(
+            api_key=KEY, base_url=url, http_client=DefaultAioHttpClient()
+        ).chat.completions.create
+
+
+class LiteLlm(Chat):
+    def __init__(self, wire, url):
+        os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+        from litellm import Router
+
+        self.model = "fast"
+        parameters = {"model": f"{wire}/{MODELS[wire]}", "api_base": url, "api_key": KEY}
+        router = Router(model_list=[{"model_name": "fast", "litellm_params": parameters}])
+        self.create, self.acreate = router.completion, router.acompletion
+
+
+class AnyLlm(Chat):
+    def __init__(self, wire, url):
+        from any_llm import AnyLLM
+
+        self.model = MODELS[wire]
+        if wire == "gemini":
+            self.usage = {}
+        # One instance each, since its blocking calls run on another event loop.
+        self.make = lambda: AnyLLM.create(wire, api_key=KEY, api_base=url)
+
+    def create(self, **arguments):
+        self.create = self.make().completion
+        return self.create(**arguments)
+
+    def acreate(self, **arguments):
+        self.acreate = self.make().acompletion
+        return self.acreate(**arguments)
+
+
+class GoogleGenai:
+    def __init__(self, wire, url):
+        from google.genai import Client, types
+
+        self.types = types
+        self.client = Client(api_key=KEY, http_options={"base_url": url})
+
+    def prepare(self, turns, tools):
+        types = self.types
+        declarations = [
+            types.FunctionDeclaration(
+                name=t["name"], description=t["description"], parameters_json_schema=t["parameters"]
+            )
+            for t in tools
+        ]
+        config = types.GenerateContentConfig(
+            tools=[types.Tool(function_declarations=declarations)] if tools else None,
+            automatic_function_calling={"disable": True},
+        )
+        contents = [types.Content(**content) for content in gemini_contents(turns)]
+        return {"model": MODELS["gemini"], "contents": contents, "config": config}
+
+    def call(self, prepared):
+        return self.client.models.generate_content(**prepared).text
+
+    async def acall(self, prepared):
+        return (await self.client.aio.models.generate_content(**prepared)).text
+
+    def stream(self, prepared):
+        return "".join([chunk.text for chunk in self.client.models.generate_content_stream(**prepared)])
+
+    async def astream(self, prepared):
+        return "".join([chunk.text async for chunk in await self.client.aio.models.generate_content_stream(**prepared)])
+
+
+class PydanticAi:
+    """Its direct model interface, which is lighter than an `Agent`."""
+
+    def __init__(self, wire, url):
+        from pydantic_ai import direct, messages
+
+        self.direct, self.messages, self.wire, self.url, self.models = direct, messages, wire, url, {}
+
+    def model(self, use):
+        """One for each use, since its blocking interfaces run on other event loops."""
+        if use not in self.models and self.wire == "openai":
+            from pydantic_ai.models.openai import OpenAIChatModel
+            from pydantic_ai.providers.openai import OpenAIProvider
+
+            self.models[use] = OpenAIChatModel(
+                MODELS["openai"], provider=OpenAIProvider(api_key=KEY, base_url=self.url)
+            )
+        elif use not in self.models:
+            from pydantic_ai.models.google import GoogleModel
+            from pydantic_ai.providers.google import GoogleProvider
+
+            self.models[use] = GoogleModel(MODELS["gemini"], provider=GoogleProvider(api_key=KEY, base_url=self.url))
+        return self.models[use]
+
+    def prepare(self, turns, tools):
+        from pydantic_ai.models import ModelRequestParameters
+        from pydantic_ai.tools import ToolDefinition
+
+        m = self.messages
+        history = [
+            m.ModelRequest([m.UserPromptPart(text)]) if role == "user" else m.ModelResponse([m.TextPart(text)])
+            for role, text in turns
+        ]
+        definitions = [
+            ToolDefinition(name=t["name"], description=t["description"], parameters_json_schema=t["parameters"])
+            for t in tools
+        ]
+        return {"messages": history, "model_request_parameters": ModelRequestParameters(function_tools=definitions)}
+
+    def piece(self, event):
+        if isinstance(event, self.messages.PartDeltaEvent):
+            return event.delta.content_delta
+        return event.part.content if isinstance(event, self.messages.PartStartEvent) else ""
+
+    def call(self, prepared):
+        return self.direct.model_request_sync(self.model("call"), **prepared).text
+
+    async def acall(self, prepared):
+        return (await self.direct.model_request(self.model("async"), **prepared)).text
+
+    def stream(self, prepared):
+        with self.direct.model_request_stream_sync(self.model("stream"), **prepared) as events:
+            return "".join([self.piece(event) for event in events])
+
+    async def astream(self, prepared):
+        async with self.direct.model_request_stream(self.model("async"), **prepared) as events:
+            return "".join([self.piece(event) async for event in events])
+
+
+class LangChain:
+    def __init__(self, wire, url):
+        if wire == "openai":
+            from langchain_openai import ChatOpenAI
+
+            self.model = ChatOpenAI(model=MODELS[wire], api_key=KEY, base_url=url, stream_usage=True)
+        else:
+            from langchain_google_genai import ChatGoogleGenerativeAI
+
+            self.model = ChatGoogleGenerativeAI(model=MODELS[wire], google_api_key=KEY, base_url=url)
+
+    def prepare(self, turns, tools):
+        from langchain_core.messages import AIMessage, HumanMessage
+
+        messages = [(HumanMessage if role == "user" else AIMessage)(text) for role, text in turns]
+        return self.model.bind_tools(chat_arguments(turns, tools)["tools"]) if tools else self.model, messages
+
+    def call(self, prepared):
+        return prepared[0].invoke(prepared[1]).text
+
+    async def acall(self, prepared):
+        return (await prepared[0].ainvoke(prepared[1])).text
+
+    def stream(self, prepared):
+        return "".join([chunk.text for chunk in prepared[0].stream(prepared[1])])
+
+    async def astream(self, prepared):
+        return "".join([chunk.text async for chunk in prepared[0].astream(prepared[1])])
+
+
+class AdkOwn:
+    """ADK's own adapter for each wire: `Gemini`, and `LiteLlm` for the rest."""
+
+    def __init__(self, wire, url):
+        os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+        if wire == "gemini":
+            from google.adk.models import Gemini
+
+            os.environ["GOOGLE_API_KEY"] = KEY
+            self.llm = Gemini(model=MODELS[wire], base_url=url)
+        else:
+            from google.adk.models.lite_llm import LiteLlm
+
+            self.llm = LiteLlm(model=f"openai/{MODELS[wire]}", api_base=url, api_key=KEY)
+
+    def prepare(self, turns, tools):
+        from google.genai import types
+
+        self.types = types
+        return GoogleGenai.prepare(self, turns, tools)
+
+    def responses(self, prepared, stream):
+        from google.adk.models import LlmRequest
+
+        config = prepared["config"].model_copy()
+        request = LlmRequest(model=self.llm.model, contents=list(prepared["contents"]), config=config)
+        return self.llm.generate_content_async(request, stream=stream)
+
+    async def acall(self, prepared):
+        return "".join([response.content.parts[0].text async for response in self.responses(prepared, False)])
+
+    async def astream(self, prepared):
+        return "".join([r.content.parts[0].text async for r in self.responses(prepared, True) if r.partial])
+
+
+class AdkBridge(AdkOwn):
+    def __init__(self, wire, url):
+        from google.adk.models import LLMRegistry
+
+        import modelbay.adk
+
+        modelbay.adk.install(Modelbay(wire, url).registry)
+        self.llm = LLMRegistry.new_llm("default")

@@ -1,0 +1,58 @@
+"""A vendor that echoes each prompt's ticket, and fails one request in five. Its argument is the seed."""
+
+import asyncio
+import json
+import random
+import re
+import socket
+import struct
+import sys
+
+import replies
+import vendor
+
+FAULT_RATE = 0.2
+FAULTS = ("reset", "stall", "cut", "429", "html", "drift")
+RENAMES = (
+    (b'"content"', b'"body"'),
+    (b'"finish', b'"ending'),
+    (b'"usage"', b'"cost"'),
+    (b'"usageMetadata"', b'"cost"'),
+)
+
+
+def pieces(ticket):
+    return [f"{ticket}:{number} " for number in range(8)]
+
+
+def response(status, body, headers=b""):
+    return b"HTTP/1.1 %d -\r\ncontent-length: %d\r\n%s\r\n%s" % (status, len(body), headers, body)
+
+
+async def answer(reader, writer):
+    while True:
+        path, request = await vendor.read_request(reader)
+        streamed = "stream" in path or b'"stream":true' in request
+        reply = replies.WIRES[path.split("/")[1]](pieces(re.search(rb"ticket-\d+", request)[0].decode()), streamed)
+        body = b"".join(reply) if streamed else json.dumps(reply).encode()
+        fault = random.choice(FAULTS) if random.random() < FAULT_RATE else None
+        await asyncio.sleep(random.random() * 0.02)
+        if fault in ("reset", "stall", "cut"):
+            whole = response(200, body)
+            writer.write(whole[: random.randrange(len(whole) - 20)])
+            if fault == "stall":
+                await reader.read()
+            elif fault == "reset":
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return
+        if fault == "429":
+            writer.write(response(429, b'{"error": {"message": "Slow down."}}', b"retry-after: 0.05\r\n"))
+        elif fault == "html":
+            writer.write(response(random.choice([200, 502]), b"<html><h1>Bad gateway</h1></html>"))
+        else:
+            writer.write(response(200, body.replace(*random.choice(RENAMES)) if fault else body))
+
+
+if __name__ == "__main__":
+    random.seed(sys.argv[1])
+    asyncio.run(vendor.serve(answer))

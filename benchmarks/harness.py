@@ -1,0 +1,110 @@
+"""Environments for the libraries, and measuring them in turns so that noise hits all alike."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent
+ADAPTERS = [str(ROOT / "plugins" / name) for name in ("openai_adapter", "vertex_adapter", "anthropic", "bedrock")]
+
+ENVIRONMENTS = {
+    "modelbay": [str(ROOT), *ADAPTERS],
+    "floor": ["aiohttp", "pydantic"],
+    "openai": ["openai[aiohttp]"],
+    "google-genai": ["google-genai", "aiohttp"],
+    "litellm": ["litellm"],
+    "pydantic-ai": ["pydantic-ai-slim[openai,google]"],
+    "any-llm": ["any-llm-sdk[openai,gemini]"],
+    "langchain": ["langchain-openai", "langchain-google-genai"],
+    "adk": [str(ROOT), *ADAPTERS, "google-adk", "litellm"],
+}
+
+
+class Library(NamedTuple):
+    label: str
+    client: str
+    environment: str
+    wires: tuple[str, ...] = ("openai", "gemini")
+
+
+class Cell(NamedTuple):
+    label: str
+    method: str
+    size: str = "short"
+    callers: int = 1
+
+
+def python_of(environment):
+    return ROOT / ".nox" / "benchmark-environments" / environment / "bin" / "python"
+
+
+def install(environment):
+    """Make the environment, with this checkout's code as it is now, and return its packages' versions."""
+    python, uv = python_of(environment), [sys.executable, "-m", "uv", "-q"]
+    if not python.exists():
+        subprocess.run([*uv, "venv", "--python", sys.executable, python.parents[1]], check=True)
+    ours = [f"--reinstall-package=modelbay{name}" for name in ("", "-openai", "-vertex", "-anthropic", "-bedrock")]
+    packages = ENVIRONMENTS[environment]
+    subprocess.run(
+        [*uv, "pip", "install", "-p", python, "--no-sources", "--compile-bytecode", *ours, *packages], check=True
+    )
+    frozen = subprocess.check_output(
+        [sys.executable, "-m", "uv", "pip", "freeze", "-p", python], text=True, stderr=subprocess.DEVNULL
+    )
+    return dict(line.split("==") for line in frozen.splitlines() if "==" in line)
+
+
+def start_worker(stack, library, wire, url, *mode):
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    command = [python_of(library.environment), HERE / "worker.py", library.client, wire, url, *mode]
+    # A bare environment: no library finds ambient credentials or a proxy.
+    environment = {"PATH": os.environ["PATH"], "HOME": folder}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes))
+
+
+def cpu_per_call(libraries, wire, url, cells, rounds, seconds):
+    """The median CPU microseconds per call, by cell and library, after a round to warm up."""
+    with ExitStack() as stack:
+        workers = {library: start_worker(stack, library, wire, url) for library in libraries}
+
+        def ask(worker, cell):
+            print(cell.method, cell.size, cell.callers, seconds, file=worker.stdin, flush=True)
+            return float(worker.stdout.readline()) * 1e6
+
+        results = {}
+        for cell in cells:
+            turns = [[ask(worker, cell) for worker in workers.values()] for _ in range(rounds + 1)]
+            results[cell.label] = dict(zip(libraries, map(median, zip(*turns[1:], strict=True)), strict=True))
+        return results
+
+
+def cold_starts(libraries, wire, url, rounds):
+    """The median milliseconds from starting the process to the first answer, and megabytes by then, by library."""
+
+    def once(library):
+        with ExitStack() as stack:
+            started = time.perf_counter()
+            megabytes = float(start_worker(stack, library, wire, url, "cold").stdout.readline())
+            return (time.perf_counter() - started) * 1e3, megabytes
+
+    turns = [[once(library) for library in libraries] for _ in range(rounds + 1)]
+    return [{lib: median(turn[i][k] for turn in turns[1:]) for i, lib in enumerate(libraries)} for k in (0, 1)]
+
+
+def number(value):
+    return "-" if value is None or value != value else f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def print_table(header, rows):
+    print("\n| " + " | ".join(header) + " |\n| --- |" + " ---: |" * (len(header) - 1))
+    for row in rows:
+        print("| " + " | ".join(row) + " |")
+    sys.stdout.flush()

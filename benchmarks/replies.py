@@ -1,0 +1,150 @@
+"""Made-up replies in each vendor's wire format, with the metadata that real ones carry."""
+
+import json
+import struct
+from zlib import crc32
+
+ANSWER = "The capital of France is Paris."
+MODELS = {
+    "openai": "gpt-4.1-mini",
+    "responses": "gpt-4.1-mini",
+    "gemini": "gemini-2.5-flash",
+    "anthropic": "claude-haiku-4-5",
+    "bedrock": "us.amazon.nova-lite-v1:0",
+}
+
+
+def words(count):
+    return [f" word{number % 97}" for number in range(count)]
+
+
+def sse(document, name=None):
+    data = document if isinstance(document, str) else json.dumps(document, separators=(",", ":"))
+    return (f"event: {name}\n" if name else "").encode() + f"data: {data}\n\n".encode()
+
+
+def openai(pieces, streamed, tool=False):
+    head = {
+        "id": "chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT",
+        "object": "chat.completion.chunk" if streamed else "chat.completion",
+        "created": 1798000000,
+        "model": "gpt-4.1-mini-2025-04-14",
+        "service_tier": "default",
+        "system_fingerprint": "fp_6f2eabb9a5",
+    }
+    usage = {
+        "prompt_tokens": 14,
+        "completion_tokens": len(pieces),
+        "total_tokens": 14 + len(pieces),
+        "prompt_tokens_details": {"cached_tokens": 0, "audio_tokens": 0},
+        "completion_tokens_details": {"reasoning_tokens": 0, "audio_tokens": 0},
+    }
+    if not streamed:
+        message = {"role": "assistant", "content": "".join(pieces), "refusal": None, "annotations": []}
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
+        return {**head, "choices": [choice], "usage": usage}
+
+    def chunk(delta, finish=None):
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
+        return sse({**head, "choices": [choice], "usage": None, "obfuscation": "k3Jx"})
+
+    if tool:
+        start = {"index": 0, "id": "call_1", "type": "function", "function": {"name": "save", "arguments": ""}}
+        calls = [start, *({"index": 0, "function": {"arguments": piece}} for piece in pieces)]
+        deltas = [{"tool_calls": [call]} for call in calls]
+    else:
+        deltas = [{"content": piece} for piece in pieces]
+    return [
+        chunk({"role": "assistant", "content": "", "refusal": None}),
+        *map(chunk, deltas),
+        chunk({}, "tool_calls" if tool else "stop"),
+        sse({**head, "choices": [], "usage": usage}),
+        sse("[DONE]"),
+    ]
+
+
+def gemini(pieces, streamed):
+    def document(text, count, last):
+        candidate = {"content": {"parts": [{"text": text}], "role": "model"}, "index": 0}
+        usage = {"promptTokenCount": 14, "candidatesTokenCount": count, "totalTokenCount": 14 + count}
+        return {
+            "candidates": [{**candidate, "finishReason": "STOP"} if last else candidate],
+            "usageMetadata": {**usage, "promptTokensDetails": [{"modality": "TEXT", "tokenCount": 14}]},
+            "modelVersion": "gemini-2.5-flash",
+            "responseId": "0F1XaOqxKYeZz7IPq7Lz8QM",
+        }
+
+    if not streamed:
+        return document("".join(pieces), len(pieces), True)
+    return [sse(document(piece, count, count == len(pieces))) for count, piece in enumerate(pieces, 1)]
+
+
+def responses(pieces, streamed):
+    part = {"type": "output_text", "text": "".join(pieces), "annotations": [], "logprobs": []}
+    item = {"id": "msg_1", "type": "message", "status": "completed", "role": "assistant", "content": [part]}
+    usage = {"input_tokens": 14, "output_tokens": len(pieces), "total_tokens": 14 + len(pieces)}
+    head = {"id": "resp_1", "object": "response", "created_at": 1798000000, "model": "gpt-4.1-mini", "error": None}
+    whole = {**head, "status": "completed", "output": [item], "usage": usage}
+    if not streamed:
+        return whole
+    at = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
+    events = [
+        ("created", {"response": {**head, "status": "in_progress", "output": [], "usage": None}}),
+        ("output_item.added", {"output_index": 0, "item": {**item, "status": "in_progress", "content": []}}),
+        ("content_part.added", {**at, "part": {**part, "text": ""}}),
+        *(("output_text.delta", {**at, "delta": piece, "logprobs": [], "obfuscation": "k3Jx"}) for piece in pieces),
+        ("output_text.done", {**at, "text": part["text"]}),
+        ("content_part.done", {**at, "part": part}),
+        ("output_item.done", {"output_index": 0, "item": item}),
+        ("completed", {"response": whole}),
+    ]
+    return [
+        sse({"type": f"response.{name}", "sequence_number": number, **fields}, f"response.{name}")
+        for number, (name, fields) in enumerate(events)
+    ]
+
+
+def anthropic(pieces, streamed):
+    usage = {"input_tokens": 14, "cache_read_input_tokens": 0, "output_tokens": len(pieces)}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5", "usage": usage}
+    if not streamed:
+        return {**head, "content": [{"type": "text", "text": "".join(pieces)}], "stop_reason": "end_turn"}
+    events = [
+        ("message_start", {"message": {**head, "content": [], "stop_reason": None}}),
+        ("content_block_start", {"index": 0, "content_block": {"type": "text", "text": ""}}),
+        *(("content_block_delta", {"index": 0, "delta": {"type": "text_delta", "text": piece}}) for piece in pieces),
+        ("content_block_stop", {"index": 0}),
+        ("message_delta", {"delta": {"stop_reason": "end_turn"}, "usage": usage}),
+        ("message_stop", {}),
+    ]
+    return [sse({"type": name, **fields}, name) for name, fields in events]
+
+
+def bedrock(pieces, streamed):
+    usage = {"inputTokens": 14, "outputTokens": len(pieces), "totalTokens": 14 + len(pieces)}
+    metadata = {"usage": usage, "metrics": {"latencyMs": 310}}
+    if not streamed:
+        message = {"role": "assistant", "content": [{"text": "".join(pieces)}]}
+        return {"output": {"message": message}, "stopReason": "end_turn", **metadata}
+    return [
+        frame("messageStart", {"role": "assistant"}),
+        *(frame("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": piece}}) for piece in pieces),
+        frame("contentBlockStop", {"contentBlockIndex": 0}),
+        frame("messageStop", {"stopReason": "end_turn"}),
+        frame("metadata", metadata),
+    ]
+
+
+def frame(name, document):
+    fields = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for key, value in fields.items()
+    )
+    payload = json.dumps({**document, "p": "abcdefghijklmnop"}).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    start = prelude + struct.pack(">I", crc32(prelude)) + headers + payload
+    return start + struct.pack(">I", crc32(start))
+
+
+WIRES = {wire.__name__: wire for wire in (openai, responses, gemini, anthropic, bedrock)}

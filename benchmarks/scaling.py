@@ -1,0 +1,132 @@
+"""The other wires and interfaces, and how modelbay's costs grow with its input. Prints Markdown tables."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+from statistics import median
+
+import clients
+import harness
+import run
+import vendor
+from harness import Cell, Library, number, print_table
+
+import modelbay
+
+CELLS = list(run.TARGETS)[:5]
+ROUNDS, SECONDS = 5, 0.3
+
+
+def other_wires(origin):
+    wires = ("responses", "anthropic", "bedrock")
+    results = [
+        harness.cpu_per_call([run.MODELBAY], w, f"{origin}/{w}/burst-200", CELLS, ROUNDS, SECONDS) for w in wires
+    ]
+    rows = [[cell.label, *(number(result[cell.label][run.MODELBAY]) for result in results)] for cell in CELLS]
+    print_table(["modelbay", *wires], rows)
+
+
+def packet_by_packet(origin):
+    libraries = [run.MODELBAY, run.FLOOR, *run.PEERS[:3]]
+    cells = [Cell("async", "astream"), Cell("sync", "stream")]
+    rows = []
+    for wire in ("openai", "gemini"):
+        able = [library for library in libraries if wire in library.wires]
+        for label, values in harness.cpu_per_call(
+            able, wire, f"{origin}/{wire}/drip-200", cells, ROUNDS, SECONDS
+        ).items():
+            rows.append([f"{wire}, {label}", *(number(values.get(library)) for library in libraries)])
+    print_table(["200 chunks, a packet each (µs)", *(library.label for library in libraries)], rows)
+
+
+def adk_bridge(origin):
+    libraries = [Library("modelbay's bridge", "AdkBridge", "adk"), Library("ADK's own adapter", "AdkOwn", "adk")]
+    cells = [cell for cell in CELLS if cell.method.startswith("a")]
+    rows = []
+    for wire in ("openai", "gemini"):
+        for label, values in harness.cpu_per_call(
+            libraries, wire, f"{origin}/{wire}/burst-200", cells, ROUNDS, SECONDS
+        ).items():
+            rows.append([f"{wire}: {label}", *map(number, values.values())])
+    print_table(["under ADK", *(library.label for library in libraries)], rows)
+
+
+def cpu_ms(work):
+    return number(median(timeit.repeat(work, timer=time.process_time, number=1, repeat=ROUNDS)) * 1e3)
+
+
+def write(folder, entries):
+    path = Path(folder, "catalog.yaml")
+    path.write_text("".join(f"- {json.dumps(entry)}\n" for entry in entries))
+    return path
+
+
+def growth(origin, folder):
+    def call_ms(wire, scenario, use):
+        with modelbay.load(write(folder, [clients.catalog_entry(wire, f"{origin}/{wire}/{scenario}")])) as registry:
+            return cpu_ms(lambda: use(registry.get("fast")))
+
+    def image_ms(wire, kilobytes):
+        message = modelbay.Message.user("What is this?", modelbay.Media("image/png", os.urandom(kilobytes * 1000)))
+        return call_ms(wire, "burst-1", lambda llm: llm.generate(message))
+
+    def stream_ms(wire, scenario):
+        return call_ms(wire, scenario, lambda llm: list(llm.stream("Go on.")))
+
+    def boot_ms(entries):
+        path = write(folder, entries)
+        return cpu_ms(lambda: modelbay.load(path).close())
+
+    entry, scales = clients.catalog_entry("openai", origin), (1, 10, 100)
+    tenants = [{**entry, "name": "{tenant}/fast", "tenants": [f"t{n}" for n in range(100 * s)]} for s in scales]
+    rows = [
+        *([f"image of 100 kB, {wire}", *(image_ms(wire, 100 * s) for s in scales)] for wire in ("openai", "gemini")),
+        *(
+            [f"stream of 1,000 chunks, {w}", *(stream_ms(w, f"burst-{1000 * s}") for s in scales)]
+            for w in clients.MODELS
+        ),
+        ["10 kB of streamed tool arguments", *(stream_ms("openai", f"arguments-{10 * s}") for s in scales)],
+        ["boot of 100 entries", *(boot_ms([{**entry, "name": f"m{n}"} for n in range(100 * s)]) for s in scales)],
+        ["boot of 100 tenants", *(boot_ms([many]) for many in tenants)],
+        ["a million `registry.get` among 100 names", *(get_ms(write(folder, [many])) for many in tenants)],
+    ]
+    print_table(["CPU (ms)", *(f"size x{scale}" for scale in scales)], rows)
+
+
+def get_ms(path):
+    with modelbay.load(path) as registry:
+        return number(min(timeit.repeat("get('t7/fast')", globals={"get": registry.get}, repeat=3)) * 1e3)
+
+
+def command_line(origin, folder):
+    write(folder, [clients.catalog_entry("openai", f"{origin}/openai/burst-200")])
+    python = harness.python_of("modelbay")
+
+    def wall_ms(*command):
+        runs = timeit.repeat(
+            lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True), number=1, repeat=9
+        )
+        return number(median(runs) * 1e3)
+
+    commands = ("--help", "providers", "check", "ask fast Hello")
+    rows = [[f"`modelbay {words}`", wall_ms(python.with_name("modelbay"), *words.split())] for words in commands]
+    print_table(["command", "wall time (ms)"], [["`python -c pass`", wall_ms(python, "-c", "pass")], *rows])
+
+
+def main():
+    parts = {part.__name__: part for part in (other_wires, packet_by_packet, adk_bridge, growth, command_line)}
+    os.environ["BENCHMARK_KEY"] = clients.KEY
+    for environment in ("modelbay", "floor", "openai", "google-genai", "adk"):
+        harness.install(environment)
+    with vendor.running() as origin, tempfile.TemporaryDirectory() as folder:
+        for name in sys.argv[1:] or parts:
+            parts[name](origin, folder) if name in ("growth", "command_line") else parts[name](origin)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Measures one library on one wire, in that library's own environment.
+
+worker.py CLIENT WIRE URL         reads a cell and a duration from each line, and prints CPU seconds per call
+worker.py CLIENT WIRE URL cold    makes one call, then prints its peak memory in MB
+"""
+
+import os
+import sys
+import time
+
+import clients
+from replies import ANSWER, words
+
+SHORT = [("user", "What is the capital of France?")], []
+
+
+def long_conversation():
+    sentence = "Turn {}: the parcel left the depot on Monday, and the customer asks where it is now. "
+    turns = [("assistant" if number % 2 else "user", sentence.format(number) * 3) for number in range(101)]
+    properties = {
+        "order": {"type": "string", "description": "The order's number."},
+        "limit": {"type": "integer", "description": "How many to list."},
+        "status": {"type": "string", "enum": ["open", "sent", "lost"]},
+        "tags": {"type": "array", "items": {"type": "string"}},
+    }
+    parameters = {"type": "object", "properties": properties, "required": ["order"]}
+    return turns, [
+        {"name": f"tool_{n}", "description": "Looks up an order.", "parameters": parameters} for n in range(20)
+    ]
+
+
+def cold(client):
+    prepared = client.prepare(*SHORT)
+    if hasattr(client, "call"):
+        text = client.call(prepared)
+    else:
+        import asyncio
+
+        text = asyncio.new_event_loop().run_until_complete(client.acall(prepared))
+    assert text == ANSWER
+    with open("/proc/self/status") as status:
+        print(next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024, flush=True)
+
+
+def serve(client, streamed_text):
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    inputs = {"short": client.prepare(*SHORT), "long": client.prepare(*long_conversation())}
+    for line in sys.stdin:
+        method, size, callers, seconds = line.split()
+        if not hasattr(client, method):
+            print("nan", flush=True)
+            continue
+        function, prepared = getattr(client, method), inputs[size]
+        wanted = streamed_text if method.endswith("stream") else ANSWER
+        started, deadline = time.process_time(), time.monotonic() + float(seconds)
+        if method.startswith("a"):
+            tasks = [loop.create_task(repeat_async(function, prepared, wanted, deadline)) for _ in range(int(callers))]
+            calls = sum(loop.run_until_complete(asyncio.gather(*tasks)))
+        else:
+            calls = repeat(function, prepared, wanted, deadline)
+        print((time.process_time() - started) / calls, flush=True)
+
+
+def repeat(function, prepared, wanted, deadline):
+    calls = 0
+    while calls < 2 or time.monotonic() < deadline:
+        assert function(prepared) == wanted
+        calls += 1
+    return calls
+
+
+async def repeat_async(function, prepared, wanted, deadline):
+    calls = 0
+    while calls < 2 or time.monotonic() < deadline:
+        assert await function(prepared) == wanted
+        calls += 1
+    return calls
+
+
+if __name__ == "__main__":
+    name, wire, url, *mode = sys.argv[1:]
+    client = getattr(clients, name)(wire, url)
+    if mode:
+        cold(client)
+    else:
+        serve(client, "".join(words(int(url.rpartition("-")[2]))))
+    os._exit(0)  # some libraries complain at exit, or wait for their threads
