@@ -16,9 +16,9 @@ from modelbay.llm import (
     Settings,
     StreamEvent,
     UsageError,
+    as_request,
     suggestion,
 )
-from modelbay.llm._request import as_request
 
 
 class Models(Protocol):

@@ -14,7 +14,7 @@ from modelbay.llm import BaseLlm, CatalogError, Problem, UsageError
 
 from ._agent import AgentTree, LlmAgent, Models
 from ._reader import MAX_DEPTH, Reader
-from ._spec import AgentSpec, Relation
+from ._spec import REPORTED, AgentSpec, Relation
 
 MAX_AGENTS = 10_000
 
@@ -77,7 +77,7 @@ class AgentFiles:
         return placed
 
     def _check(self, spec: AgentSpec) -> None:
-        if spec.model and spec.model not in self._models:
+        if spec.model not in ("", REPORTED) and spec.model not in self._models:
             cause = f"the agent {spec.name!r} uses the model {spec.model[:200]!r}, which is not in the catalog"
             self.problems.append(Problem(cause, self._models.hint(spec.model), spec.file, spec.model_line))
         if spec.unchecked:

@@ -12,6 +12,9 @@ from modelbay.llm import Settings, suggestion
 #: How an agent hangs below another. Only a sub-agent inherits a model.
 Relation = Literal["sub-agent", "tool", "node"]
 
+#: Stands for a value whose mistake is reported already, so that it causes no second problem.
+REPORTED = "?"
+
 _COMMON_KEYS = ("agent_class", "name", "description", "sub_agents", "before_agent_callbacks", "after_agent_callbacks")
 LLM_KEYS = (
     *_COMMON_KEYS,
@@ -65,7 +68,7 @@ def read_spec(node: Map, checker: Checker) -> AgentSpec:
     kind = text_at(node, "agent_class", checker) or "LlmAgent"
     if kind.startswith("google.adk.") and kind.rpartition(".")[2] in _KEYS_BY_CLASS:
         kind = kind.rpartition(".")[2]
-    if kind not in _KEYS_BY_CLASS and "." not in kind:
+    if kind not in (*_KEYS_BY_CLASS, REPORTED) and "." not in kind:
         fix = suggestion(kind, _KEYS_BY_CLASS) or "Give a class of your own by its dotted path."
         checker.report(node.lines["agent_class"], f"there is no agent class {kind[:80]!r}", fix)
     keys = _KEYS_BY_CLASS.get(kind)
@@ -76,10 +79,11 @@ def read_spec(node: Map, checker: Checker) -> AgentSpec:
     spec = AgentSpec(text_at(node, "name", checker), kind, checker.file, node.line)
     if node.get("name") in (None, "") and keys and not suggestion("name", unknown):
         checker.report(node.line, "the agent has no `name`", "Add one.")
-    if "model" not in unknown:
+    if keys is LLM_KEYS and suggestion("model", unknown):
+        spec.model = REPORTED
+    elif "model" not in unknown:
         _read_model(spec, node, checker)
-    # With a misspelt `model` reported, saying that the agent has none would only repeat it.
-    spec.is_llm = bool(spec.model or spec.model_code) or (keys is LLM_KEYS and not suggestion("model", unknown))
+    spec.is_llm = keys is LLM_KEYS or bool(spec.model or spec.model_code)
     spec.unchecked = spec.model_code or (kind if "." in kind and not spec.model else "")
     if spec.is_llm:
         static = node.get("static_instruction")
@@ -95,7 +99,7 @@ def text_at(node: Map, key: str, checker: Checker) -> str:
     value = node.written.get(key, node.get(key))
     if not isinstance(value, str | None):
         checker.report(node.lines[key], f"`{key}` must be text", "Put quotes round text that has ': ', { or [ in it.")
-        return "?"
+        return REPORTED
     return value or ""
 
 
@@ -111,8 +115,10 @@ def _read_model(spec: AgentSpec, node: Map, checker: Checker) -> None:
         spec.model = text_at(node, key, checker)
         return
     path = node[key].get("name") if isinstance(node[key], Map) else node[key]
-    spec.model_code = path if isinstance(path, str) and _DOTTED.fullmatch(path) else "?"
-    if spec.model_code == "?":
+    if isinstance(path, str) and _DOTTED.fullmatch(path):
+        spec.model_code = path
+    else:
+        spec.model = REPORTED
         fix = "Write `model: NAME` for a name from the catalog, or `model_code: {name: package.module.object}`."
         checker.report(node.lines[key], f"`{key}` is no reference to code", fix)
 

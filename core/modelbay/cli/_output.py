@@ -6,14 +6,16 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from modelbay.llm import printable
-
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 
 
 def harmless(text: str) -> str:
     """`text` with every control character escaped, except tabs and line ends."""
     return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def show(text: str, end: str = "\n") -> None:
@@ -31,7 +33,7 @@ def show_json(document: object) -> None:
 
 def show_table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Collection[str] = ()) -> None:
     """One line a row, whatever the terminal's width, for grep. Empty columns are left out; `numbers` align right."""
-    cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    cells = [["" if cell is None else one_line(str(cell)) for cell in row] for row in rows]
     columns = []
     for title, *column in zip(heading, *cells, strict=True):
         if any(column):
@@ -52,9 +54,9 @@ def show_tree(root: Branch) -> None:
 
 
 def _tree_lines(branch: Branch, first: str, rest: str) -> Iterator[str]:
-    yield first + printable(branch.label)
+    yield first + one_line(branch.label)
     for detail in branch.details:
-        yield rest + ("│ " if branch.children else "  ") + printable(detail)
+        yield rest + ("│ " if branch.children else "  ") + one_line(detail)
     for number, child in enumerate(branch.children, 1):
         joint, below = ("└── ", "    ") if number == len(branch.children) else ("├── ", "│   ")
         yield from _tree_lines(child, rest + joint, rest + below)

@@ -1,0 +1,10 @@
+# A small model in this process: no key and no server. DEV_MODEL may name another, or a folder.
+providers: [embedded]
+models:
+  - name: fast
+    provider: embedded
+    target: ${DEV_MODEL:-HuggingFaceTB/SmolLM2-135M-Instruct}
+    owner: support
+    settings: {temperature: 0, max_tokens: 64}
+    price: {input: 0, output: 0}
+  - {name: reasoning, alias: fast}
