@@ -26,6 +26,7 @@ class Call:
         shown_at: When the caller first saw output. From then on, no other attempt may replace it.
         caller_deadline: When the caller's own `timeout` ends, on the `time.monotonic` clock.
         deadline: The same, or sooner while a route holds its tries to one `total` timeout.
+        time_allowed: The seconds that such a route allows, for the error that names them.
         attempts: Every finished attempt.
         tries: How often each adapter has been called, shared by all branches.
         given_up: The retrying routes that have stopped trying, and why, shared by all branches.
@@ -47,6 +48,7 @@ class Call:
         "reply",
         "shown_at",
         "streaming",
+        "time_allowed",
         "tries",
     )
 
@@ -57,6 +59,7 @@ class Call:
         self.shown_at: float | None = None
         self.active_at: float | None = None
         self.deadline = self.caller_deadline = math.inf if timeout is None else monotonic() + timeout
+        self.time_allowed = math.inf
         self.attempts: list[Attempt] = []
         self.tries: dict[BaseLlm, int] = {}
         self.given_up: dict[BaseLlm, CallError] = {}
@@ -91,5 +94,6 @@ class Call:
         """A call for a member that runs beside others. Its deltas go to `sink`, and it keeps its own `attempts`."""
         branch = Call(self.name, sink if self.streaming else None)
         branch.deadline, branch.caller_deadline = self.deadline, self.caller_deadline
+        branch.time_allowed = self.time_allowed
         branch.tries, branch.given_up, branch.has_alternative = self.tries, self.given_up, self.has_alternative
         return branch

@@ -1,24 +1,61 @@
 """Sharing calls between replicas, or with a canary."""
 
-import math
 import threading
 from collections.abc import Iterable, Mapping
 from time import monotonic, time
 
 from modelbay.llm import AllFailedError, BaseLlm, Call, CallError, LlmRequest, LlmResponse, ServerError, UsageError
 
-from ._fallback import can_serve
-from ._health import DEFAULT_COOLDOWN_SECONDS, Health
-from ._route import Route
+from ._health import DEFAULT_COOLDOWN_SECONDS, Member
+from ._per_process import PerProcess
+from ._route import Route, check_number
 
 
-class _Replica:
+class _Replica(Member):
     def __init__(self, llm: BaseLlm, weight: float, cooldown: float) -> None:
-        self.llm = llm
+        super().__init__(llm, cooldown)
         self.weight = weight
-        self.health = Health(cooldown)
         self.credit = 0.0
         self.in_flight = 0
+        #: After a rest, one call finds out whether it is back. Until that ends, or this time, others go elsewhere.
+        self.on_trial_until = 0.0
+
+    def pass_over(self, call: Call) -> CallError:
+        remaining = max(0.0, self.resting_until - monotonic())
+        error = ServerError(f"resting for {remaining:.1f} s more, after {self.cause}", retry_after=remaining)
+        error.source = self.llm.name
+        self.llm.primary.record_attempt(call, time(), error, sent=False)
+        return error
+
+
+class _Pool:
+    def __init__(self, weights: Mapping[BaseLlm, float], cooldown: float) -> None:
+        self.replicas = [_Replica(llm, weight, cooldown) for llm, weight in weights.items()]
+        self._lock = threading.Lock()
+
+    def take(self, untried: list[_Replica]) -> _Replica | None:
+        with self._lock:
+            now = monotonic()
+            rested = [replica for replica in untried if replica.resting_until <= now]
+            if not rested:
+                return None
+            ready = [replica for replica in rested if replica.on_trial_until <= now] or rested
+            calls_per_weight = (1 + sum(r.in_flight for r in ready)) / sum(r.weight for r in ready)
+            ready = [replica for replica in ready if replica.in_flight < replica.weight * calls_per_weight]
+            for replica in ready:
+                replica.credit += replica.weight
+            chosen = max(ready, key=lambda replica: replica.credit)
+            chosen.credit -= sum(replica.weight for replica in ready)
+            chosen.in_flight += 1
+            if chosen.cause is not None:
+                chosen.on_trial_until = now + chosen.cooldown
+        untried.remove(chosen)
+        return chosen
+
+    def release(self, replica: _Replica) -> None:
+        with self._lock:
+            replica.in_flight -= 1
+            replica.on_trial_until = 0.0
 
 
 class BalanceLlm(Route):
@@ -37,58 +74,38 @@ class BalanceLlm(Route):
         cooldown: float = DEFAULT_COOLDOWN_SECONDS,
         name: str | None = None,
     ) -> None:
-        weights = members if isinstance(members, Mapping) else dict.fromkeys(members, 1.0)
-        if not all(0 <= weight < math.inf for weight in weights.values()):
-            raise UsageError("a weight is a number from 0 up")
-        self._replicas = [_Replica(llm, weight, cooldown) for llm, weight in weights.items() if weight]
-        super().__init__([replica.llm for replica in self._replicas], name)
-        self._lock = threading.Lock()
+        stated = members if isinstance(members, Mapping) else dict.fromkeys(self.checked(members), 1.0)
+        weights = {llm: weight for llm, weight in stated.items() if check_number("a weight", weight)}
+        if stated and not weights:
+            raise UsageError("no member has a weight; give one a weight above 0")
+        super().__init__(weights, name)
+        check_number("cooldown", cooldown)
+        self._pool = PerProcess(lambda: _Pool(weights, cooldown))
 
     async def run(self, request: LlmRequest, call: Call) -> LlmResponse:
         errors = []
-        untried = list(self._replicas)
+        pool = self._pool.get()
+        untried = pool.replicas.copy()
         outer = call.has_alternative
-        call.has_alternative = lambda: any(can_serve(r.llm, r.health, request, call) for r in untried) or outer()
+        call.has_alternative = lambda: any(replica.can_serve(request, call) for replica in untried) or outer()
         try:
-            while replica := self._take(untried):
+            while replica := pool.take(untried):
                 started = monotonic()
                 try:
                     response = await replica.llm.run(request, call)
                 except CallError as error:
-                    replica.health.failed(error)
+                    replica.failed(error)
                     if not call.may_fall_back(error):
                         raise
                     errors.append(error)
                 else:
-                    replica.health.succeeded(started)
+                    replica.succeeded(started)
                     return response
                 finally:
-                    with self._lock:
-                        replica.in_flight -= 1
+                    pool.release(replica)
         finally:
             call.has_alternative = outer
-        raise AllFailedError([*errors, *(_pass_over(replica, call) for replica in untried)])
-
-    def _take(self, untried: list[_Replica]) -> _Replica | None:
-        with self._lock:
-            ready = [replica for replica in untried if not replica.health.resting]
-            if not ready:
-                return None
-            calls_per_weight = (1 + sum(r.in_flight for r in ready)) / sum(r.weight for r in ready)
-            ready = [replica for replica in ready if replica.in_flight < replica.weight * calls_per_weight]
-            for replica in ready:
-                replica.credit += replica.weight
-            chosen = max(ready, key=lambda replica: replica.credit)
-            chosen.credit -= sum(replica.weight for replica in ready)
-            chosen.in_flight += 1
-            chosen.health.start_trial()
-        untried.remove(chosen)
-        return chosen
-
-
-def _pass_over(replica: _Replica, call: Call) -> CallError:
-    remaining = max(0.0, replica.health.resting_until - monotonic())
-    error = ServerError(f"resting for {remaining:.1f} s more, after {replica.health.cause}", retry_after=remaining)
-    error.source = replica.llm.name
-    replica.llm.primary.record_attempt(call, time(), error, sent=False)
-    return error
+        failure = AllFailedError([*errors, *(replica.pass_over(call) for replica in untried)])
+        if (first_back := min(replica.resting_until for replica in pool.replicas) - monotonic()) > 0:
+            failure.retry_after = first_back
+        raise failure

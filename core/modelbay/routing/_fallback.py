@@ -5,7 +5,7 @@ from time import monotonic
 
 from modelbay.llm import AllFailedError, BaseLlm, Call, CallError, LlmRequest, LlmResponse
 
-from ._health import Health
+from ._health import Member
 from ._route import Route
 
 
@@ -14,35 +14,27 @@ class FallbackLlm(Route):
 
     def __init__(self, members: Iterable[BaseLlm], *, name: str | None = None) -> None:
         super().__init__(members, name)
-        self._health = [Health() for _ in self.members]
+        self._order = [Member(llm) for llm in self.members]
 
     async def run(self, request: LlmRequest, call: Call) -> LlmResponse:
         errors: list[CallError] = []
         outer = call.has_alternative
-
-        def has_alternative() -> bool:
-            later = zip(self.members[len(errors) + 1 :], self._health[len(errors) + 1 :], strict=True)
-            return any(can_serve(member, health, request, call) for member, health in later) or outer()
-
-        call.has_alternative = has_alternative
+        call.has_alternative = lambda: (
+            any(m.can_serve(request, call) for m in self._order[len(errors) + 1 :]) or outer()
+        )
         try:
-            for member, health in zip(self.members, self._health, strict=True):
+            for member in self._order:
                 started = monotonic()
                 try:
-                    response = await member.run(request, call)
+                    response = await member.llm.run(request, call)
                 except CallError as error:
-                    health.failed(error)
+                    member.failed(error)
                     if not call.may_fall_back(error):
                         raise
                     errors.append(error)
                 else:
-                    health.succeeded(started)
+                    member.succeeded(started)
                     return response
         finally:
             call.has_alternative = outer
         raise AllFailedError(errors)
-
-
-def can_serve(member: BaseLlm, health: Health, request: LlmRequest, call: Call) -> bool:
-    """Whether `member` is likely to answer if it is asked now."""
-    return not (health.resting or member in call.given_up or member.capabilities.lacking(request))

@@ -11,6 +11,10 @@ class Gate:
         self._waiting: OrderedDict[asyncio.Future[None], None] = OrderedDict()
         self._lock = threading.Lock()
 
+    @property
+    def is_full(self) -> bool:
+        return not self._free
+
     async def enter(self) -> None:
         with self._lock:
             if self._free:

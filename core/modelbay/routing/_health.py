@@ -5,13 +5,15 @@ from time import monotonic
 from modelbay.llm import (
     AllFailedError,
     AuthenticationError,
+    BaseLlm,
+    Call,
     CallError,
-    CallTimeoutError,
     CapabilityError,
     ContextLengthError,
     EmptyResponseError,
     InvalidOutputError,
     InvalidToolCallError,
+    LlmRequest,
 )
 
 DEFAULT_COOLDOWN_SECONDS = 10.0
@@ -22,35 +24,33 @@ _MAX_HINT_SECONDS = 3600.0
 _ABOUT_THE_REQUEST = (CapabilityError, ContextLengthError, EmptyResponseError, InvalidOutputError, InvalidToolCallError)
 
 
-class Health:
-    """A circuit breaker: a failure rests the member, and then one trial call decides whether it is back."""
+class Member:
+    """A model in a route. A failure rests it for `cooldown` seconds, or as long as its vendor asks."""
 
-    def __init__(self, cooldown: float = DEFAULT_COOLDOWN_SECONDS) -> None:
-        self._cooldown = cooldown
-        self._failed_at = 0.0
+    def __init__(self, llm: BaseLlm, cooldown: float = DEFAULT_COOLDOWN_SECONDS) -> None:
+        self.llm = llm
+        self.cooldown = cooldown
         self.resting_until = 0.0
-        #: The last failure's type and message, until a later call succeeds.
+        #: The kind of the last failure, until a later call succeeds. Not its message, which may quote a prompt.
         self.cause: str | None = None
+        self._failed_at = 0.0
 
-    @property
-    def resting(self) -> bool:
-        return self.cause is not None and monotonic() < self.resting_until
-
-    def start_trial(self) -> None:
-        if self.cause is not None:
-            self.resting_until = monotonic() + self._cooldown
+    def can_serve(self, request: LlmRequest, call: Call) -> bool:
+        """Whether it is likely to answer if it is asked now."""
+        llm = self.llm
+        return not (monotonic() < self.resting_until or llm in call.given_up or llm.capabilities.lacking(request))
 
     def succeeded(self, started: float) -> None:
         # A call that began before the failure says nothing about the time since.
-        if started > self._failed_at:
+        if self.cause is not None and started > self._failed_at:
             self.cause, self.resting_until = None, 0.0
 
     def failed(self, error: CallError) -> None:
         if _blames_the_model(error):
             self._failed_at = monotonic()
-            rest = max(self._cooldown, min(error.retry_after or 0, _MAX_HINT_SECONDS))
+            rest = max(self.cooldown, min(error.retry_after or 0, _MAX_HINT_SECONDS))
             self.resting_until = max(self.resting_until, self._failed_at + rest)
-            self.cause = f"{type(error).__name__}: {error.message}"
+            self.cause = type(error).__name__ + (f" (HTTP {error.status})" if error.status else "")
 
 
 def _blames_the_model(error: CallError) -> bool:
@@ -58,8 +58,4 @@ def _blames_the_model(error: CallError) -> bool:
         return all(map(_blames_the_model, error.errors))
     if isinstance(error, _ABOUT_THE_REQUEST) or error.code == OWN_LIMITS:
         return False
-    return (
-        error.phase != "caller"
-        if isinstance(error, CallTimeoutError)
-        else error.falls_back or isinstance(error, AuthenticationError)
-    )
+    return error.falls_back or isinstance(error, AuthenticationError)

@@ -2,21 +2,21 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import Callable
 from time import monotonic
 from typing import Annotated
 
 from msgspec import Meta
 
-from modelbay.llm import Value
+from modelbay.llm import UsageError, Value
 
-WINDOW_SECONDS = 60.0
+from ._per_process import PerProcess
 
 _Count = Annotated[int, Meta(ge=1)]
 
-#: Replaces a call's estimated tokens with those that it really used.
-Settle = Callable[[int], Awaitable[None]]
+#: Replaces a call's estimated tokens with those that it really used. It must not block.
+Settle = Callable[[int], None]
 
 
 class Limits(Value, frozen=True, kw_only=True):
@@ -26,31 +26,32 @@ class Limits(Value, frozen=True, kw_only=True):
     requests_per_minute: _Count | None = None
     tokens_per_minute: _Count | None = None
 
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            if (value := getattr(self, name)) is not None and (type(value) is not int or value < 1):
+                raise UsageError(f"{name} is a whole number above 0, or None for no limit, not {value!r}")
+
 
 class LimitStore(ABC):
     """Holds the counts of any number of entries. It is called from several threads and event loops."""
 
+    #: Seconds for which a request counts: a minute, and a margin since the vendor sees it later than it is counted.
+    window = 61.0
+
     @abstractmethod
     async def take(self, key: str, limits: Limits, tokens: int) -> Settle | float:
-        """Count one request of about `tokens` if both fit into the last minute, or give the seconds to wait."""
+        """Count one request of about `tokens` if both fit into the window, or give the seconds to wait."""
 
     def close(self) -> None:
         """Called when the registry closes."""
         return
 
 
-class _Use:
-    __slots__ = ("ends", "tokens")
-
-    def __init__(self, ends: float, tokens: int) -> None:
-        self.ends = ends
-        self.tokens = tokens
-
-
 class _Window:
     def __init__(self) -> None:
-        self.uses: deque[_Use] = deque()
+        self.uses: deque[Use] = deque()
         self.tokens = 0
+        self.lock = threading.Lock()
 
     def free_at(self, limits: Limits, tokens: int, now: float) -> float:
         while self.uses and self.uses[0].ends <= now:
@@ -67,27 +68,49 @@ class _Window:
         return free_at
 
 
+class Use:
+    """One request that a `LocalLimitStore` counts."""
+
+    __slots__ = ("_window", "ends", "tokens")
+
+    def __init__(self, window: _Window, ends: float, tokens: int) -> None:
+        self._window = window
+        self.ends = ends
+        self.tokens = tokens
+
+    def settle(self, used: int) -> None:
+        with self._window.lock:
+            if self.ends > monotonic():
+                self._window.tokens += used - self.tokens
+                self.tokens = used
+
+    def withdraw(self) -> None:
+        """Stop counting it, since it will not be sent."""
+        with self._window.lock:
+            if self.ends > monotonic():
+                self._window.tokens -= self.tokens
+                self._window.uses.remove(self)
+
+
 class LocalLimitStore(LimitStore):
     """An exact sliding window, in this process."""
 
     def __init__(self) -> None:
-        self._windows: defaultdict[str, _Window] = defaultdict(_Window)
-        self._lock = threading.Lock()
+        self._windows: PerProcess[dict[str, _Window]] = PerProcess(dict)
 
     async def take(self, key: str, limits: Limits, tokens: int) -> Settle | float:
-        with self._lock:
+        use = self.reserve(key, limits, tokens)
+        return use.settle if isinstance(use, Use) else use
+
+    def reserve(self, key: str, limits: Limits, tokens: int) -> Use | float:
+        """`take`, for a subclass that goes on to ask a shared store and may have to `withdraw`."""
+        windows = self._windows.get()
+        window = windows.get(key) or windows.setdefault(key, _Window())
+        with window.lock:
             now = monotonic()
-            window = self._windows[key]
             if (wait := window.free_at(limits, tokens, now) - now) > 0:
                 return wait
-            use = _Use(now + WINDOW_SECONDS, tokens)
+            use = Use(window, now + self.window, tokens)
             window.uses.append(use)
             window.tokens += tokens
-
-        async def settle(used: int) -> None:
-            with self._lock:
-                if use.ends > monotonic():
-                    window.tokens += used - use.tokens
-                    use.tokens = used
-
-        return settle
+            return use

@@ -6,7 +6,7 @@ from time import monotonic
 
 from modelbay.llm import BaseLlm, Call, CallError, LlmRequest, LlmResponse
 
-from ._route import Route
+from ._route import Route, check_number
 
 _MAX_BACKOFF_SECONDS = 8.0
 #: The longest wait that is worth sitting through when another model could answer now.
@@ -26,15 +26,16 @@ class RetryLlm(Route):
 
     def __init__(self, llm: BaseLlm, retries: int = 2, *, backoff: float = 0.25, timeout: float | None = None) -> None:
         super().__init__([llm])
-        self.retries = retries
-        self.backoff = backoff
-        self.timeout = timeout or sum(adapter.policy.timeout.total for adapter in self.adapters)
+        self.retries = check_number("retries", retries)
+        self.backoff = check_number("backoff", backoff)
+        self.timeout = self.total_timeout if timeout is None else check_number("timeout", timeout)
 
     async def run(self, request: LlmRequest, call: Call) -> LlmResponse:
         if self in call.given_up:
             raise call.given_up[self]  # a second path to a model that has had its tries
-        outer_deadline = call.deadline
-        call.deadline = min(outer_deadline, monotonic() + self.timeout)
+        outer = call.deadline, call.time_allowed
+        if (deadline := monotonic() + self.timeout) < call.deadline:
+            call.deadline, call.time_allowed = deadline, self.timeout
         rounds = 0
         try:
             while True:
@@ -42,27 +43,30 @@ class RetryLlm(Route):
                     return await self.members[0].run(request, call)
                 except CallError as error:
                     rounds += 1
-                    delay = self._delay(error, call, rounds)
-                    if delay is None:
+                    if not await self._back_off(error, call, rounds):
                         call.given_up[self] = error
                         raise
-                await asyncio.sleep(delay)
-                for inner in [route for route in call.given_up if self._contains(route)]:
-                    del call.given_up[inner]
         finally:
-            call.deadline = outer_deadline
+            call.deadline, call.time_allowed = outer
 
-    def _delay(self, error: CallError, call: Call, rounds: int) -> float | None:
-        """Seconds until the next try, or `None` if there is to be none."""
-        tries = max(rounds, *(call.tries.get(adapter, 0) for adapter in self.adapters))
+    async def _back_off(self, error: CallError, call: Call, rounds: int) -> bool:
+        """Wait until the next try, or say that there is to be none."""
+        tries = self._tries(call, rounds)
         if call.shown or not error.retryable or tries > self.retries:
-            return None
+            return False
         backoff = min(self.backoff * 2 ** min(tries - 1, 32), _MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1)
         # Jitter goes on top of a hint too, or all who were told to wait would come back together.
         delay = max(backoff, (error.retry_after or 0) * random.uniform(1, 1.1))
         if monotonic() + delay >= call.deadline or (delay > _PATIENCE_SECONDS and call.has_alternative()):
-            return None
-        return delay
+            return False
+        await asyncio.sleep(delay)
+        if self._tries(call, rounds) > self.retries:
+            return False  # a hedge has used the last try meanwhile
+        for route, cause in list(call.given_up.items()):
+            # A model inside gets another try only if its own error allows one by now.
+            if route in self.descendants and cause.retryable and (cause.retry_after or 0) <= delay:
+                del call.given_up[route]
+        return True
 
-    def _contains(self, route: BaseLlm) -> bool:
-        return route.primary in self.adapters
+    def _tries(self, call: Call, rounds: int) -> int:
+        return max(rounds, *(call.tries.get(adapter, 0) for adapter in self.adapters))

@@ -1,8 +1,10 @@
 """The application's own choice of model."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from time import monotonic
 
-from modelbay.llm import BaseLlm, Call, LlmRequest, LlmResponse, UnknownModelError
+from modelbay.llm import BaseLlm, Call, CallTimeoutError, LlmRequest, LlmResponse, UnknownModelError, UsageError
 
 from ._route import Route
 
@@ -23,12 +25,31 @@ class RouterLlm(Route):
         super().__init__(members.values() if isinstance(members, Mapping) else members, name)
         names = members if isinstance(members, Mapping) else [member.name for member in self.members]
         self._by_name = dict(zip(names, self.members, strict=True))
+        if len(self._by_name) < len(self.members):
+            raise UsageError("two members have the same name; pass a mapping that gives each its own")
+        if not callable(choose):
+            raise UsageError("`choose` is a function from a request to a member's name")
         self._choose = choose
 
     async def run(self, request: LlmRequest, call: Call) -> LlmResponse:
         choice = self._choose(request)
         if isinstance(choice, Awaitable):
-            choice = await choice
+            choice = await self._in_time(choice, call)
         if not isinstance(choice, str) or choice not in self._by_name:
             raise UnknownModelError(str(choice), f"The router {self.name!r} may choose: {', '.join(self._by_name)}.")
         return await self._by_name[choice].run(request, call)
+
+    async def _in_time(self, choice: Awaitable[str], call: Call) -> str:
+        deadline = min(call.deadline, monotonic() + self.total_timeout)
+        try:
+            async with asyncio.timeout(deadline - monotonic()) as limit:
+                return await choice
+        except TimeoutError:
+            if not limit.expired():
+                raise  # the function's own
+        error = CallTimeoutError(
+            "the time ran out before a member was chosen",
+            phase="caller" if deadline == call.caller_deadline else "total",
+        )
+        error.source = self.name
+        raise error
