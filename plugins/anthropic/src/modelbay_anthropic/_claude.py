@@ -7,7 +7,7 @@ from modelbay import Capabilities, CapabilityError, LlmRequest, Settings
 from modelbay.wire import Json
 
 # Both orders, `claude-3-5-haiku` and `claude-haiku-4-5`. A date is no minor version.
-_NAME = re.compile(r"claude-(?:([a-z]+)-)?(\d)(?!\d)(?:[-.](\d)(?!\d))?(?:-([a-z]+))?")
+_NAME = re.compile(r"claude-(?:([a-z]+)-)?(\d)(?!\d)(?:[-.](\d\d?)(?!\d))?(?:-([a-z]+))?")
 _NEWEST_KNOWN = (5, 6)
 _FRONTIER_LINES = ("fable", "mythos")
 _ANSWER_TOKENS = 16_000
@@ -97,7 +97,8 @@ class Claude(NamedTuple):
     def _budgeted(self, budget: int, settings: Settings) -> Json:
         if self.since(4, 7):
             raise CapabilityError("this model takes no `reasoning_budget`; use `reasoning_effort`")
-        if not _MIN_BUDGET <= budget < (limit := self.max_tokens(settings)):
+        limit = self.max_tokens(settings)
+        if not _MIN_BUDGET <= budget < limit:
             raise CapabilityError(
                 f"the thinking budget ({budget}) must be at least {_MIN_BUDGET} and below `max_tokens` ({limit})"
             )

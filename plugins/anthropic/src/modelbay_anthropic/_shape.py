@@ -21,7 +21,9 @@ _FINISH_REASONS = {
     "server_timeout": FinishReason.OTHER,
 }
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_HOLDER_KEYS = frozenset({"usage", "delta", "stop_details", "container", "diagnostics", "context_management"})
 _THINKING_KEYS = frozenset({"type", "thinking", "signature"})
+_CALL_KEYS = frozenset({"type", "id", "name", "input", "caller", "toolset_name"})
 _ANSWER_KEYS = frozenset({"text", "thinking", "partial_json"})
 #: The steps of the vendor's own tools, which are no part of the answer.
 _TOOL_STEPS = ("_tool_use", "_tool_result")
@@ -50,6 +52,8 @@ class MessagesShape(ResponseShape):
         super().__init__(reply, options)
         self._started = False
         self._counts: Json = {}
+        #: The reply, or the last event, that should hold the usage.
+        self._counts_holder: Json = {}
         self._open: dict[int, _Target] = {}
         #: Streamed calls and steps, each with the `input` that it began with.
         self._inputs: list[tuple[ToolBlock | _Step, object]] = []
@@ -152,13 +156,15 @@ class MessagesShape(ResponseShape):
 
     def _call(self, block: Json, whole: bool) -> ToolBlock:
         call_id, name = required(block, "id", str, "content[]"), required(block, "name", str, "content[]")
-        arguments = required(block, "input", dict, "content[]")
-        call = self.reply.tool_call(call_id, name, arguments if whole else "")
+        if whole:
+            call = self.reply.tool_call(call_id, name, required(block, "input", dict, "content[]"))
+        else:
+            call = self.reply.tool_call(call_id, name)
+            self._inputs.append((call, optional(block, "input", dict, "content[]", _CALL_KEYS)))
         state = {key: block[key] for key in ("caller", "toolset_name") if block.get(key)}
         if isinstance(caller := state.get("caller"), dict) and caller.get("type") == "direct":
             del state["caller"]
         call.state = state or None
-        self._inputs.append((call, arguments))
         return call
 
     def _target(self, event: Json) -> _Target:
@@ -178,8 +184,8 @@ class MessagesShape(ResponseShape):
         elif kind == "thinking_delta":
             self.reply.reasoning(required(delta, "thinking", str, "delta"))
         elif kind == "signature_delta" and isinstance(target, Block):
-            earlier = target.state["signature"] if target.state else ""
-            target.state = {"signature": earlier + required(delta, "signature", str, "delta")}
+            if signature := required(delta, "signature", str, "delta"):
+                target.state = {"signature": (target.state["signature"] if target.state else "") + signature}
         elif kind == "citations_delta" and isinstance(target, Block):
             target.state = target.state or {"citations": []}
             target.state["citations"].append(required(delta, "citation", dict, "delta"))
@@ -198,7 +204,7 @@ class MessagesShape(ResponseShape):
 
     def _add_counts(self, holder: Json, *, with_output: bool = True) -> None:
         """Counts are running totals: a later number replaces an earlier one, and a null does not."""
-        counts = self._counts
+        counts, self._counts_holder = self._counts, holder
         for key, value in (optional(holder, "usage", dict) or {}).items():
             if value is not None and (with_output or key != "output_tokens"):
                 counts[key] = value
@@ -232,6 +238,10 @@ class MessagesShape(ResponseShape):
 
     def _check_counts(self) -> None:
         counts = self._counts
+        if not counts and self.reply.finish_reason is FinishReason.SAFETY:
+            # Drift falls back, and a refusal must not merely for lack of counts.
+            optional(self._counts_holder, "usage", dict, known=_HOLDER_KEYS)
+            self.reply.require_usage = False
         if counts and self.reply.require_usage:
             required(counts, "input_tokens", int, "usage")
             required(counts, "output_tokens", int, "usage")

@@ -10,6 +10,7 @@ from modelbay.wire import Event, encode, error_fields, parse_json
 #: A frame's length, its headers' length, and the checksum of those two.
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM = 4
+_LARGE_FRAME = 64 << 10
 
 
 class EventStreamFraming:
@@ -38,15 +39,16 @@ class EventStreamFraming:
             length, headers_length, checksum = _PRELUDE.unpack_from(chunk, start)
             frame = chunk[start : start + length]
             payload_at = _PRELUDE.size + headers_length
-            if length < payload_at + _CHECKSUM:
+            if length < payload_at + _CHECKSUM or crc32(frame[:8]) != checksum:
                 raise _corrupt()
             if len(frame) < length:
-                _decode(frame[: _PRELUDE.size])  # never wait on a length that is corrupt or over the limit
+                if length > _LARGE_FRAME:
+                    _decode(frame[: _PRELUDE.size])  # never wait for a frame that is over botocore's limits
                 self._needed = length
                 break
             headers = frame[_PRELUDE.size : payload_at]
             name = self._names.get(headers)
-            if name and crc32(frame[:8]) == checksum and crc32(frame[:-4]) == int.from_bytes(frame[-4:]):
+            if name and crc32(frame[:-4]) == int.from_bytes(frame[-4:]):
                 events.append((name, frame[payload_at:-4]))
             else:
                 events.append(self._event(_decode(frame), headers))

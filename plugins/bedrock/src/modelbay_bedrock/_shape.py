@@ -25,6 +25,9 @@ _FAILURES: dict[str, type[CallError]] = {
     "schema_enforcement_failed": InvalidOutputError,
 }
 _CONTENT = "output.message.content[]"
+_REPLY_KEYS = frozenset(
+    {"output", "usage", "metrics", "trace", "performanceConfig", "serviceTier", "additionalModelResponseFields"}
+)
 _CITED_KEYS = frozenset({"content", "citations"})
 _REASONING_KEYS = frozenset({"text", "signature"})
 _SERVER_TOOL = "server_tool_use"
@@ -43,7 +46,8 @@ class ConverseShape(ResponseShape):
         self._calls: dict[int, ToolBlock] = {}
         #: The steps of the vendor's own tools, and images: each one's start, and the pieces that followed.
         self._others: dict[int, tuple[Json, list[Any]]] = {}
-        self._has_metadata = False
+        #: The reply, or the event, that should hold the usage.
+        self._metadata: Json | None = None
 
     def read(self, document: Json) -> None:
         message = required(required(document, "output", dict), "message", dict, "output")
@@ -69,10 +73,9 @@ class ConverseShape(ResponseShape):
             self._end_image(document)
         elif event == "messageStop":
             self._stop(document)
-            self.ended = self._has_metadata
+            self.ended = self._metadata is not None
         elif event == "metadata":
             self._usage(document)
-            self._has_metadata = True
             self.ended = self.reply.raw_finish_reason is not None
         elif "delta" in document or "start" in document or "stopReason" in document:
             raise drift("an event", "is of an unknown type, and looks like part of the answer", document)
@@ -185,8 +188,9 @@ class ConverseShape(ResponseShape):
         self.reply.finish(reason, _FINISH_REASONS.get(reason))
 
     def _usage(self, holder: Json) -> None:
+        self._metadata = holder
         counts = optional(holder, "usage", dict)
-        if counts is None:
+        if not counts:
             return
         count = required if self.reply.require_usage else optional
         fresh, output = count(counts, "inputTokens", int, "usage"), count(counts, "outputTokens", int, "usage")
@@ -199,7 +203,12 @@ class ConverseShape(ResponseShape):
             raise drift("usage.totalTokens", "is more than the known counts, so one may have been renamed", counts)
 
     def _conclude(self) -> None:
-        reason = self.reply.raw_finish_reason or ""
+        reply = self.reply
+        if reply.finish_reason is FinishReason.SAFETY and reply.usage is None:
+            # Drift falls back, and a blocked prompt must not merely for lack of counts.
+            optional(self._metadata or {}, "usage", dict, known=_REPLY_KEYS)
+            reply.require_usage = False
+        reason = reply.raw_finish_reason or ""
         if failure := _FAILURES.get(reason):
             raise failure(f"the vendor could not use what the model wrote ({reason})", code=reason)
 

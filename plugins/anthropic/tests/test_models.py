@@ -1,0 +1,89 @@
+import pytest
+
+from modelbay import CapabilityError, Media, Message, Tool
+
+OLD = {"api_version": "2023-06-01"}
+SUMMARIZED = {"type": "adaptive", "display": "summarized"}
+
+
+def budget(tokens):
+    return {"type": "enabled", "budget_tokens": tokens}
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "thinking", "effort", "max_tokens"),
+    [
+        ("claude-sonnet-4-5-20250929", {"reasoning_effort": "medium"}, budget(8192), None, 24192),
+        ("claude-sonnet-4-20250514", {"reasoning_effort": "high", "max_tokens": 4000}, budget(3000), None, 4000),
+        ("claude-opus-4-1", {"reasoning_effort": "max"}, budget(24000), None, 32000),
+        ("claude-3-7-sonnet-latest", {"reasoning_budget": 2000}, budget(2000), None, 18000),
+        ("claude-sonnet-4-6", {"reasoning_effort": "minimal"}, {"type": "adaptive"}, "low", 17024),
+        ("claude-sonnet-4-6", {"reasoning_effort": "low", "reasoning_budget": 2000}, budget(2000), "low", 18000),
+        ("claude-opus-4-7", {"reasoning_effort": "xhigh"}, SUMMARIZED, "xhigh", 48000),
+        ("claude-opus-5", {"reasoning_effort": "none"}, {"type": "disabled"}, None, 16000),
+        ("claude-sonnet-5-5", {"reasoning_budget": 0}, {"type": "between_tools"}, None, 16000),
+        ("claude-3-5-haiku-latest", {"reasoning_effort": "none"}, None, None, 8192),
+        ("claude-3-haiku-20240307", {}, None, None, 4096),
+        ("claude-opus-7", {"reasoning_effort": "high"}, {"type": "adaptive"}, "high", 32000),
+        ("never-heard-of", {"reasoning_budget": 2000}, budget(2000), None, 18000),
+    ],
+)
+def test_reasoning_takes_the_form_that_the_model_has(sent, target, options, thinking, effort, max_tokens):
+    body = sent(target=target, **options)
+    assert (body.get("thinking"), body.get("output_config", {}).get("effort")) == (thinking, effort)
+    assert body["max_tokens"] == max_tokens
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "cause"),
+    [
+        ("claude-opus-4-7", {"reasoning_budget": 2000}, "use `reasoning_effort`"),
+        ("claude-haiku-4-5", {"reasoning_budget": 100}, "at least 1024"),
+        ("claude-haiku-4-5", {"reasoning_effort": "low", "max_tokens": 1000}, "below `max_tokens`"),
+        ("claude-haiku-4-5", {"reasoning_effort": "low", "reasoning_budget": 2000}, "not both"),
+        ("claude-opus-4-6", {"reasoning_effort": "none", "reasoning_budget": 2000}, "disagree"),
+        ("claude-opus-4-6", {"reasoning_effort": "xhigh"}, "xhigh"),
+        ("claude-fable-5", {"reasoning_effort": "none"}, "thinking off"),
+        ("claude-sonnet-5-6", {"reasoning_effort": "none"}, "thinking off"),
+        ("claude-3-5-haiku-latest", {"reasoning_effort": "low"}, "lacks reasoning"),
+        ("claude-sonnet-4-0", {"output": {"type": "string"}}, "lacks structured_output"),
+        ("claude-opus-5-5", {"tool_choice": "required"}, "forced"),
+        ("claude-mythos-5-1", {"tool_choice": "now"}, "forced"),
+        ("claude-haiku-4-5", {"tool_choice": "now", "reasoning_effort": "low"}, "on a budget"),
+        ("claude-opus-4-7", {"temperature": 0}, "lacks sampling"),
+        ("claude-haiku-4-5", {"temperature": 0, "top_p": 0.5}, "not both"),
+        ("claude-haiku-4-5", {"temperature": 1.5}, "0 to 1"),
+    ],
+)
+def test_what_the_model_cannot_serve_fails_locally(claude, vendor, target, options, cause):
+    with pytest.raises(CapabilityError, match=cause):
+        claude(target, OLD).generate("Hi", tools=[Tool("now")], **options)
+    assert not vendor.requests
+
+
+def test_sampling_needs_the_older_api_version(claude, vendor):
+    with pytest.raises(CapabilityError, match='api_version: "2023-06-01"'):
+        claude().generate("Hi", temperature=0)
+    claude("claude-sonnet-4-0", OLD).generate("Hi", temperature=0, top_p=0.5, top_k=3)
+    (request,) = vendor.requests
+    assert request.headers["anthropic-version"] == "2023-06-01"
+    assert request.json.items() >= {"temperature": 0, "top_p": 0.5, "top_k": 3}.items()
+
+
+def test_a_capability_in_the_catalog_wins(claude, vendor):
+    claude("claude-opus-4-7", capabilities={"sampling": True}).generate("Hi", temperature=0.5)
+    assert vendor.requests[0].json["temperature"] == 0.5
+    with pytest.raises(CapabilityError, match="lacks image"):
+        claude(capabilities={"image": False}).generate(Message.user(Media("image/png", b"x")))
+
+
+@pytest.mark.parametrize("target", ["never-heard-of", "claude-opus-7", "claude-opus-5-10", "claude-opus-12"])
+def test_nothing_is_assumed_of_an_unknown_model(claude, target):
+    llm = claude(target)
+    assert (llm.capabilities.sampling, llm.capabilities.audio) == (None, None)
+    assert llm.generate("Hi", tools=[Tool("now")], tool_choice="now").text == "Hello"
+
+
+async def test_there_are_no_live_sessions(claude):
+    with pytest.raises(CapabilityError, match="no live sessions"):
+        await claude().connect().__aenter__()
