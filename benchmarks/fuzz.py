@@ -25,6 +25,7 @@ SSE_PIECES = [
     b"data: ",
     b"data",
     b"event:",
+    b"event: ",
     b"id:",
     b":",
     b" ",

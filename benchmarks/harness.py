@@ -65,7 +65,7 @@ def start_worker(stack, library, wire, url, *mode):
     folder = stack.enter_context(tempfile.TemporaryDirectory())
     command = [python_of(library.environment), HERE / "worker.py", library.client, wire, url, *mode]
     # A bare environment: no library finds ambient credentials or a proxy.
-    environment = {"PATH": os.environ["PATH"], "HOME": folder}
+    environment = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONWARNINGS": "ignore"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     return stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes))
 

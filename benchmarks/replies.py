@@ -8,7 +8,7 @@ ANSWER = "The capital of France is Paris."
 MODELS = {
     "openai": "gpt-4.1-mini",
     "responses": "gpt-4.1-mini",
-    "gemini": "gemini-2.5-flash",
+    "gemini": "gemini-3.5-flash",
     "anthropic": "claude-haiku-4-5",
     "bedrock": "us.amazon.nova-lite-v1:0",
 }
@@ -70,7 +70,7 @@ def gemini(pieces, streamed):
         return {
             "candidates": [{**candidate, "finishReason": "STOP"} if last else candidate],
             "usageMetadata": {**usage, "promptTokensDetails": [{"modality": "TEXT", "tokenCount": 14}]},
-            "modelVersion": "gemini-2.5-flash",
+            "modelVersion": "gemini-3.5-flash",
             "responseId": "0F1XaOqxKYeZz7IPq7Lz8QM",
         }
 

@@ -61,8 +61,13 @@ class SseParser:
             blocks[0] = blocks[0].removeprefix(_BOM)
         events: list[Event] = []
         for block in blocks:
+            # The two forms that vendors send are taken whole; any other goes line by line.
             if block[:6] == b"data: " and 10 not in block:
                 events.append(("", block[6:]))
+                continue
+            head, found, data = block.partition(b"\ndata: ")
+            if found and head[:7] == b"event: " and 10 not in head and 10 not in data:
+                events.append((head[7:].decode(errors="replace"), data))
             else:
                 _parse_block(block, events)
         return events
