@@ -1,0 +1,52 @@
+"""Registries for tests, which need no file and no installed plugin."""
+
+import copy
+import json
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from modelbay.llm import BaseLlm, Json, Observer
+from modelbay.options import Options
+from modelbay.plugins import ProviderFactory, hookimpl
+from modelbay.registry import LlmRegistry, load
+
+
+def isolated_registry(
+    catalog: str | Json | Sequence[Json] | None = None,
+    *,
+    fakes: Mapping[str, BaseLlm] | None = None,
+    plugins: Mapping[str, object] | None = None,
+    observers: Iterable[Observer] = (),
+) -> LlmRegistry:
+    """A real boot, which shares nothing with any other.
+
+    Args:
+        catalog: YAML text, or the same as data. By default, one entry for each fake, without retries.
+        fakes: The models of the provider `fake`, by target.
+        plugins: Modules or objects with hooks, by name, in place of installed ones.
+    """
+    supplied = {**({"fake": _FakeProvider(fakes)} if fakes else {}), **(plugins or {})}
+    if catalog is None:
+        catalog = [{"name": name, "provider": "fake", "target": name, "retries": 0} for name in fakes or ()]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "catalog.yaml")
+        text = catalog if isinstance(catalog, str) else json.dumps(catalog, indent=1, ensure_ascii=False, default=str)
+        path.write_text(text, encoding="utf-8")
+        return load(path, plugins=supplied, observers=observers)
+
+
+class _FakeProvider:
+    def __init__(self, fakes: Mapping[str, BaseLlm]) -> None:
+        self._fakes = fakes
+
+    @hookimpl
+    def modelbay_provider_factory(self) -> ProviderFactory[Any]:
+        return ProviderFactory(Options, self._build, require_usage=False)
+
+    def _build(self, target: str, options: Options) -> BaseLlm:
+        if target not in self._fakes:
+            raise ValueError(f"`fakes` has no {target!r}; it has {', '.join(self._fakes)}")
+        # Each entry configures a copy of its own, which shares the script and the list of requests.
+        return copy.copy(self._fakes[target])

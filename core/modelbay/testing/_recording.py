@@ -1,0 +1,123 @@
+"""The fixture format: a vendor's response, and what a caller must get from it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from modelbay.llm import CallError, FinishReason, Json, LlmResponse, Usage, UsageError, Value
+
+from ._vendor import Canned
+
+
+class ExpectedCall(Value, frozen=True):
+    """A tool call without its id, which an adapter may have to make up."""
+
+    name: str
+    arguments: Json
+
+
+class Expected(Value, frozen=True, kw_only=True):
+    """An answer, or else an error.
+
+    Attributes:
+        usage: The counts that it leaves out are not compared.
+        error: The name of the error's class, or of a base of it.
+        message: Text that the error's message contains.
+    """
+
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ExpectedCall, ...] = ()
+    finish_reason: FinishReason | None = None
+    usage: Usage | None = None
+    error: str | None = None
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        if (self.error is None) == (self.finish_reason is None):
+            raise ValueError("an expectation has either a `finish_reason` or an `error`")
+
+    @classmethod
+    def of(cls, result: LlmResponse | CallError) -> Self:
+        if isinstance(result, CallError):
+            return cls(error=type(result).__name__, message=result.message)
+        return cls(
+            text=result.text,
+            reasoning=result.reasoning,
+            tool_calls=tuple(ExpectedCall(call.name, call.arguments) for call in result.tool_calls),
+            finish_reason=result.finish_reason,
+            usage=result.usage,
+        )
+
+
+class Recording(Value, frozen=True, kw_only=True):
+    """One exchange. On disk it is a JSON file with these keys.
+
+    Attributes:
+        name: By default, the file's name.
+        source: Where it came from, or "made-up".
+        entry: The keys of a catalog entry that it needs, such as `target`, `opts` or `require_usage`.
+        stream: Whether it answers a streamed call.
+        request: The body that was sent, for the reader. A replay does not use it.
+        body: The response as text. One that is not text is in `body_base64`.
+    """
+
+    name: str = ""
+    source: str = ""
+    entry: Json = msgspec.field(default_factory=dict)
+    stream: bool = False
+    request: Any = None
+    status: int = 200
+    headers: dict[str, str] = msgspec.field(default_factory=dict)
+    body: str = ""
+    body_base64: bytes = b""
+    expected: Expected
+
+    @classmethod
+    def of(cls, canned: Canned, expected: Expected, **fields: Any) -> Self:
+        """A recording of `canned`. `stream` follows from its content type, unless it is given."""
+        content = b"".join(canned.chunks)
+        fields.setdefault("stream", "stream" in canned.headers.get("content-type", ""))
+        fields.setdefault("source", "made-up")
+        try:
+            text = content.decode()
+        except UnicodeDecodeError:
+            text = "\0"
+        fields.update({"body_base64": content} if "\0" in text else {"body": text})
+        return cls(status=canned.status, headers=dict(canned.headers), expected=expected, **fields)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            recording = msgspec.json.decode(Path(path).read_bytes(), type=cls)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"cannot read the recording {path}: {error}") from None
+        return recording.replace(name=recording.name or Path(path).stem)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unnamed = self.replace(name="") if self.name == path.stem else self
+        path.write_bytes(msgspec.json.format(msgspec.json.encode(unnamed)) + b"\n")
+
+    @property
+    def content(self) -> bytes:
+        return self.body_base64 or self.body.encode()
+
+    def canned(self, *chunks: bytes, **how: Any) -> Canned:
+        """The response for `LoopbackVendor.play`, with `chunks` as its body if there are any."""
+        usual = "text/event-stream" if self.stream and self.status == 200 else "application/json"
+        headers = {"content-type": usual} | {name.lower(): value for name, value in self.headers.items()}
+        return Canned(chunks or [self.content], self.status, headers, **how)
+
+
+def load_recordings(folder: str | os.PathLike[str]) -> list[Recording]:
+    """Every `*.json` in `folder` and below it."""
+    recordings = [Recording.load(path) for path in sorted(Path(folder).rglob("*.json"))]
+    if not recordings:
+        raise UsageError(f"{folder} holds no recordings (*.json); make some with modelbay.testing.record")
+    return recordings
