@@ -11,7 +11,7 @@ def only(value: BaseModel, known: Set[str], where: str) -> None:
     """Raise if `value` has anything in a field that is not `known`."""
     if not value.model_fields_set <= known:
         for name in sorted(value.model_fields_set - known):
-            if (held := getattr(value, name)) is not None and held is not False and held != []:
+            if getattr(value, name) not in (None, []):
                 raise untranslatable(f"`{where}.{name}`")
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from itertools import pairwise
+from typing import Any
 
 from google.adk.models.base_llm_connection import BaseLlmConnection, RealtimeInput
 from google.adk.models.llm_request import LlmRequest as AdkRequest
@@ -67,7 +68,7 @@ def _config_of(request: AdkRequest) -> LiveConfig:
     )
 
 
-def _leaf(config: types.LiveConnectConfig, *path: str) -> str | None:
+def _leaf(config: types.LiveConnectConfig, *path: str) -> Any:
     """The value at the end of `path`, which must be all that is set along it."""
     value = getattr(config, path[0])
     for parent, name in pairwise(path):
@@ -75,7 +76,7 @@ def _leaf(config: types.LiveConnectConfig, *path: str) -> str | None:
             break
         only(value, {name}, parent)
         value = getattr(value, name)
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 class _Connection(BaseLlmConnection):
@@ -99,11 +100,10 @@ class _Connection(BaseLlmConnection):
     async def receive(self) -> AsyncGenerator[AdkResponse, None]:
         while not self._ended:
             arrival = await self._arrivals.get()
-            if not isinstance(arrival, AdkResponse):
-                self._ended = True
-                if arrival is not None:
-                    raise arrival
-            else:
+            self._ended = not isinstance(arrival, AdkResponse)
+            if isinstance(arrival, Exception):
+                raise arrival
+            if arrival is not None:
                 yield arrival
 
     async def close(self) -> None:
@@ -122,14 +122,10 @@ class _Connection(BaseLlmConnection):
     async def _send_content(self, content: types.Content, *, partial: bool = False) -> None:
         with self._failing_loudly():
             for message in messages_of([content]):
-                if message.role != "tool":
-                    await self._session.send_messages([message], respond=not partial)
-                elif results := [
-                    part
-                    for part in message.parts
-                    if isinstance(part, ToolResult) and part.call_id not in self._turn.cancelled_calls
-                ]:
+                if results := [part for part in message.parts if isinstance(part, ToolResult)]:
                     await self._session.send_tool_results(*results)
+                else:
+                    await self._session.send_messages([message], respond=not partial)
 
     async def send_realtime(self, blob: RealtimeInput) -> None:
         with self._failing_loudly():

@@ -27,12 +27,10 @@ class Turn:
 
     Attributes:
         answering: Whether the model has begun an answer and not ended it.
-        cancelled_calls: The calls whose results the model no longer wants.
     """
 
     def __init__(self, *, spoken: bool, hide_thoughts: bool) -> None:
         self.answering = False
-        self.cancelled_calls: set[str] = set()
         self._spoken = spoken
         self._hide_thoughts = hide_thoughts
         self._fragments = Fragments()
@@ -56,8 +54,7 @@ class Turn:
             case ToolCall():
                 yield from self.flush()
                 yield _holding(part_of(event))
-            case Interrupted(cancelled_calls):
-                self.cancelled_calls.update(cancelled_calls)
+            case Interrupted():
                 yield from self.flush()
                 yield AdkResponse(interrupted=True)
             case TurnComplete(response):

@@ -12,7 +12,7 @@ from google.adk.models.llm_request import LlmRequest as AdkRequest
 from google.adk.models.llm_response import LlmResponse as AdkResponse
 from pydantic import PrivateAttr
 
-from modelbay.llm import BaseLlm, LlmResponse, ReasoningDelta, TextDelta, UsageError
+from modelbay.llm import BaseLlm, CallError, LlmResponse, ReasoningDelta, TextDelta, UsageError
 
 from ._requests import hides_thoughts, request_of, timeout_of
 from ._responses import Fragments, response_of
@@ -48,18 +48,22 @@ class CatalogLlm(AdkLlm):
         self._maybe_append_user_content(llm_request)
         request, timeout = request_of(llm_request), timeout_of(llm_request.config)
         hide_thoughts = hides_thoughts(llm_request.config)
-        if not stream:
-            yield response_of(await llm.agenerate(request, timeout=timeout), hide_thoughts)
-            return
-        fragments = Fragments()
-        async with aclosing(llm.astream(request, timeout=timeout)) as events:
-            async for event in events:
-                if type(event) is TextDelta:
-                    yield fragments.text(event.text)
-                elif type(event) is ReasoningDelta and not hide_thoughts:
-                    yield fragments.thought(event.text)
-                elif type(event) is LlmResponse:
-                    yield response_of(event, hide_thoughts)
+        try:
+            if not stream:
+                yield response_of(await llm.agenerate(request, timeout=timeout), hide_thoughts)
+                return
+            fragments = Fragments()
+            async with aclosing(llm.astream(request, timeout=timeout)) as events:
+                async for event in events:
+                    if type(event) is TextDelta:
+                        yield fragments.text(event.text)
+                    elif type(event) is ReasoningDelta and not hide_thoughts:
+                        yield fragments.thought(event.text)
+                    elif type(event) is LlmResponse:
+                        yield response_of(event, hide_thoughts)
+        except CallError as error:
+            vars(error)["status_code"] = error.status  # where ADK's FallbackModel looks
+            raise
 
     def connect(self, llm_request: AdkRequest) -> AbstractAsyncContextManager[BaseLlmConnection]:
         from ._live import connect
