@@ -33,10 +33,6 @@ def test_drift_and_its_tokens_are_counted_though_a_fallback_hides_them(registry,
     [drift] = telemetry.points("modelbay.drift.errors")
     assert drift.value == 1
     assert (drift.attributes["modelbay.entry"], drift.attributes["error.type"]) == ("fast", "DriftError")
-        1,
-        "fast",
-        "DriftError",
-    )
     spent = telemetry.points(f"{INFERENCE}.usage.input_tokens")
     assert {point.attributes["modelbay.entry"]: point.value for point in spent} == {"fast": 11, "backup": 11}
 
