@@ -31,6 +31,7 @@ _AUDIO_TYPES = (
 _holds_text = holds("text", "content")
 _holds_message = holds("content", "tool_calls", "refusal")
 _ROOT = Place("", {"choices", "usage"}, {"choices": holds("delta", "message")})
+_TEXT_KEYS = ("content", "role")
 _CHOICE_KEYS = {"index", "finish_reason", "logprobs"}
 _CHOICE = Place("choices[0].", {"message", *_CHOICE_KEYS}, {"message": _holds_message})
 _CHUNK_CHOICE = Place("choices[0].", {"delta", *_CHOICE_KEYS}, {"delta": _holds_message})
@@ -94,7 +95,7 @@ class ChatShape(ResponseShape):
             if (
                 type(delta) is dict
                 and type(text := delta.get("content")) is str
-                and (len(delta) == 1 or (len(delta) == 2 and "role" in delta))
+                and (len(delta) == 1 or all(held is None for key, held in delta.items() if key not in _TEXT_KEYS))
                 and not (choice.get("finish_reason") or choice.get("index") or "error" in choice)
             ):
                 self.reply.text(text)

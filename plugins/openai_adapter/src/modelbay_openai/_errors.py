@@ -47,7 +47,7 @@ _STATUS_BY_CODE = (
     (r"invalid_\w+|unsupported_\w+|\w*image\w*|data_residency_mismatch|badrequesterror", 400),
 )
 
-_DELAY = re.compile(r"(?:try again in|retry after) (\d+(?:\.\d+)?) ?(ms|s|seconds?)\b", re.IGNORECASE)
+_DELAY = re.compile(r"(?:try again in|retry after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s|seconds?)\b", re.IGNORECASE)
 _BAD_REQUEST = (200, 400, 422)
 
 
@@ -69,7 +69,7 @@ def classify(status: int, document: Any, headers: Mapping[str, str]) -> CallErro
         kind = next((kind for pattern, kind in _KIND_BY_MESSAGE if re.search(pattern, message, re.IGNORECASE)), None)
     delay = None
     if not ("retry-after" in headers or "retry-after-ms" in headers) and (hint := _DELAY.search(message)):
-        delay = seconds(hint[1], 0.001 if hint[2] == "ms" else 1)
+        delay = seconds(60 * float(hint[1] or 0) + float(hint[2]) / (1000 if hint[3] == "ms" else 1))
     return vendor_error(status, message, kind=kind, code=next(iter(codes), None), retry_after=delay)
 
 

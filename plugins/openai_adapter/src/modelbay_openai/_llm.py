@@ -33,7 +33,7 @@ _ROUTING_FIELDS = frozenset(
     | {"deployment_id", "api_base", "base_url", "user_config"}
 )
 #: Fields in which those names mean something else.
-_FREE_FIELDS = ("metadata", "moderation", "properties", "chat_template_kwargs")
+_FREE_FIELDS = ("metadata", "moderation", "properties", "$defs", "chat_template_kwargs")
 #: Lists that `extra` adds to, since replacing them would drop part of the request.
 _ADDITIVE_FIELDS = ("tools", "include")
 _LISTED_MODELS = 20
@@ -73,7 +73,11 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return {"authorization": f"Bearer {key.reveal()}"} if key else {}
 
     async def probe(self) -> str:
-        listing = await self.fetch("GET", self.endpoint("models"))
+        try:
+            listing = await self.fetch("GET", self.endpoint("models"))
+        except ModelNotFoundError as error:
+            error.reworded(f"the server has no list of models; check that `base_url` includes /v1 ({error.message})")
+            raise
         entries = listing if type(listing) is list else required(listing, "data", list)
         served = [required(entry, "id", str, "data[]") for entry in entries]
         aliases = [alias for entry in entries for alias in entry.get("aliases") or ()]
@@ -99,7 +103,9 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         extended = super().with_extra(body, settings)
         for key in _ADDITIVE_FIELDS:
             if key in body and extended[key] is not body[key]:
-                extended[key] = [*body[key], *(added for added in extended[key] or () if added not in body[key])]
+                if not isinstance(extended[key], list | tuple):
+                    raise InvalidRequestError(f"{key!r} in `extra` is a list, which is added to the request's own")
+                extended[key] = [*body[key], *(added for added in extended[key] if added not in body[key])]
         return extended
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:

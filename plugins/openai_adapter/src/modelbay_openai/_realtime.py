@@ -19,6 +19,7 @@ from modelbay import (
     FinishReason,
     InputTranscript,
     Interrupted,
+    InvalidRequestError,
     LiveConfig,
     LiveEvent,
     LiveSession,
@@ -62,6 +63,10 @@ async def open_session(
     llm: FamilyLlm, url: str, config: LiveConfig, transcription_model: str
 ) -> AsyncIterator[LiveSession]:
     settings = llm.with_extra(_session_settings(llm, config, transcription_model), config)
+    try:
+        audio_types = [_audio_type(settings["audio"][side]["format"]) for side in ("input", "output")]
+    except MISREAD:
+        raise InvalidRequestError("an audio format in `extra` is an object such as {'type': 'audio/pcmu'}") from None
     async with llm.websocket(url) as socket:
         try:
             async with asyncio.timeout(llm.policy.timeout.idle):
@@ -70,7 +75,9 @@ async def open_session(
                 await _expect(socket, "session.updated")
         except TimeoutError:
             raise CallTimeoutError("the server did not confirm the live session in time", phase="idle") from None
-        yield RealtimeSession(llm, socket, settings["audio"])
+        yield RealtimeSession(
+            llm, socket, audio_types, settings["audio"]["input"].get("turn_detection", True) is not None
+        )
 
 
 def _session_settings(llm: FamilyLlm, config: LiveConfig, transcription_model: str) -> Json:
@@ -118,12 +125,11 @@ class _Speech:
 class RealtimeSession(LiveSession):
     """The vendor runs one response at a time, so a request for another waits here until its turn."""
 
-    def __init__(self, llm: FamilyLlm, socket: WebSocket, audio: Json) -> None:
+    def __init__(self, llm: FamilyLlm, socket: WebSocket, audio_types: list[str], detects_turns: bool) -> None:
         self._llm = llm
         self._socket = socket
-        self.input_audio_type = _audio_type(audio["input"]["format"])
-        self._output_type = _audio_type(audio["output"]["format"])
-        self._detects_turns = audio["input"].get("turn_detection", True) is not None
+        self.input_audio_type, self._output_type = audio_types
+        self._detects_turns = detects_turns
         # Kept here, so that a caller who stops iterating and starts again misses none.
         self._events: deque[LiveEvent] = deque()
         #: The text so far of the response under way, or `None` between responses.
@@ -224,11 +230,16 @@ class RealtimeSession(LiveSession):
         elif kind.startswith(_TRANSCRIPTION):
             self._transcript(kind.removeprefix(_TRANSCRIPTION), event)
         elif kind == "error":
-            error = failure(event.get("error"), "the live session failed")
-            # A response may end while the request to cancel it is on its way.
-            if error.code != "response_cancel_not_active":
-                self._asked = False
-                raise error
+            self._refused(failure(event.get("error"), "the live session failed"))
+
+    def _refused(self, error: CallError) -> None:
+        """Raise `error`, unless a request of ours only crossed a response's start or end on its way."""
+        if error.code == "response_cancel_not_active":
+            return
+        self._asked = False
+        if error.code != "conversation_already_has_active_response":
+            raise error
+        self._wants_response = True
 
     def _hear(self, event: Json, data: bytes) -> None:
         if self._speech is None or self._speech.item_id != event.get("item_id"):
@@ -324,8 +335,12 @@ def _media(media: Media, role: str) -> Json:
 
 
 def _audio_type(audio_format: Json) -> str:
+    """The format's MIME type. One that `extra` has made a telephone format loses the rate, which it may not have."""
     kind: str = audio_format["type"]
-    return f"{kind};rate={audio_format['rate']}" if kind == "audio/pcm" else kind
+    if kind == _PCM["type"]:
+        return f"{kind};rate={int(audio_format['rate'])}"
+    del audio_format["rate"]
+    return kind
 
 
 def _bytes_per_second(mime_type: str) -> int:

@@ -30,6 +30,7 @@ _SETTING_NAMES = {
     "reasoning_effort": None,
     "parallel_tool_calls": None,
 }
+_CHAT_SETTINGS = ("stop", "seed", "presence_penalty", "frequency_penalty")
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
@@ -42,6 +43,9 @@ class ResponsesLlm(FamilyLlm):
     valid_call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
+        for name in _CHAT_SETTINGS:
+            if getattr(request, name) is not None:
+                raise CapabilityError(f"the Responses API has no `{name}`; leave it out, or set the option `api: chat`")
         body = {
             "model": self.model,
             "input": self._input(request.messages),

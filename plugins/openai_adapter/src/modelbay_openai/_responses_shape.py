@@ -8,7 +8,7 @@ from modelbay import CallError, FinishReason, InvalidToolCallError, Reply
 from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, optional, required
 
 from ._errors import classify, cut_short, failure
-from ._renames import is_text
+from ._renames import holds, is_text
 from ._usage import excuse_safety_stop, read_usage
 
 _INCOMPLETE = {
@@ -208,7 +208,10 @@ class ResponsesShape(ResponseShape):
             kind = required(stated, "type", str, "output[]")
             self._settle(streamed[kind].pop() if streamed.get(kind) else self._open(kind, stated), stated)
         if status == "incomplete":
-            reason = optional(optional(response, "incomplete_details", dict) or {}, "reason", str, "incomplete_details")
+            if "incomplete_details" not in response and any(map(holds("reason"), response.values())):
+                raise drift("incomplete_details", "is missing, and another key has a reason", response)
+            details = optional(response, "incomplete_details", dict) or {}
+            reason = optional(details, "reason", str, "incomplete_details", {"reason"})
             self._finish(f"{status}:{reason}" if reason else status, _INCOMPLETE.get(reason))
         else:
             self._finish(status, {"completed": FinishReason.STOP, "cancelled": FinishReason.OTHER}.get(status))

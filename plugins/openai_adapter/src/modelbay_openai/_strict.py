@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from modelbay import CapabilityError
-from modelbay.wire import Json, encode, parse_json
+from modelbay import CapabilityError, InvalidRequestError
+from modelbay.wire import MISREAD, Json, encode, parse_json
 
 #: The one property of the object that is put round a schema of another type.
 WRAPPER = "value"
@@ -48,7 +48,10 @@ class Rewrite(NamedTuple):
 
 
 def rewrite(schema: Json) -> Rewrite:
-    return _rewrite(encode(schema))
+    try:
+        return _rewrite(encode(schema))
+    except MISREAD:
+        raise InvalidRequestError("a strict schema is no valid JSON Schema, or is nested too deeply") from None
 
 
 @lru_cache(maxsize=512)

@@ -49,7 +49,7 @@ def read_usage(usage: Json, sides: tuple[str, str], details: str, earlier: Usage
 def excuse_safety_stop(reply: Reply, last: Json) -> None:
     """Let a safety stop go without counts, unless the reply's `last` document has them under another name."""
     if reply.finish_reason is FinishReason.SAFETY and reply.usage is None:
-        reply.require_usage &= not any(map(_holds_counts, last.values()))
+        reply.require_usage &= any(map(_holds_counts, last.values()))
 
 
 def _detail(kind: str, details: Json, usage: Json) -> int | None:
