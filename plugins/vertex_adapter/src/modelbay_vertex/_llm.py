@@ -29,7 +29,7 @@ from ._models import Traits
 from ._request import generate_body
 from ._shape import GeminiReply, GenerateContent
 
-OptionsT = TypeVar("OptionsT", bound=HttpOptions)
+OptionsT = TypeVar("OptionsT", bound="GeminiOptions | VertexOptions")
 
 #: Of one answer. At 32,768 tokens a request, that is two million.
 _MAX_REQUESTS = 64
@@ -59,12 +59,11 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
 
     @property
     @abstractmethod
-    def model_url(self) -> str:
-        """The URL that a method's name is added to."""
+    def live_url(self) -> str: ...
 
     @property
-    @abstractmethod
-    def live_url(self) -> str: ...
+    def model_url(self) -> str:
+        return f"{self.options.root_url}/{self.options.api_version}/{self.resource}"
 
     def url(self, streaming: bool) -> str:
         return f"{self.model_url}:{'streamGenerateContent?alt=sse' if streaming else 'generateContent'}"
@@ -157,10 +156,6 @@ class GeminiLlm(GenerateContentLlm[GeminiOptions]):
         return f"models/{self.segment}"
 
     @property
-    def model_url(self) -> str:
-        return f"{self.options.root_url}/{self.options.api_version}/{self.resource}"
-
-    @property
     def live_url(self) -> str:
         service = f"google.ai.generativelanguage.{self.options.api_version}.GenerativeService"
         return f"{self.options.root_url}/ws/{service}.BidiGenerateContent"
@@ -200,10 +195,6 @@ class VertexLlm(GoogleCloudAuth[VertexOptions], GenerateContentLlm[VertexOptions
     def resource(self) -> str:
         parent, endpoint = self.options.parent, self.options.endpoint
         return f"{parent}endpoints/{endpoint}" if endpoint else f"{parent}publishers/google/models/{self.segment}"
-
-    @property
-    def model_url(self) -> str:
-        return f"{self.options.root_url}/{self.options.api_version}/{self.resource}"
 
     @property
     def live_url(self) -> str:

@@ -121,8 +121,8 @@ class GenerateContent(ResponseShape):
         except (LookupError, TypeError, ValueError):
             pass
         else:
-            plain = len(part) == 1 and len(candidate) == 1 + (candidate.get("index") == 0)
-            if plain and text and type(text) is str and self._document and reply.raw_finish_reason is None:
+            plain = len(part) == 1 and len(candidate) == 1 + (candidate.get("index") == 0) and type(text) is str
+            if plain and text and self._document and not reply.raw_finish_reason and "promptFeedback" not in document:
                 self._parts.last = reply.text(text)
                 return
         self._read_chunk(document)
