@@ -7,6 +7,8 @@ import pytest
 from google.adk.agents import LlmAgent, LoopAgent
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
+from google.adk.sessions import InMemorySessionService
+from google.adk.tools import LongRunningFunctionTool
 from pydantic import BaseModel
 
 from modelbay import DriftError, InvalidOutputError, ServerError
@@ -60,6 +62,19 @@ async def test_a_tool_loop(vendor, stream):
     assert asked["tool_calls"][0]["id"] == answered["tool_call_id"] == "id_weather"
     assert json.loads(answered["content"]) == {"city": "Oslo", "degrees": 21}
     assert text_of(events[-1]) == "It is 21."
+
+
+async def test_a_conversation_goes_on_past_a_long_running_call(vendor):
+    def ask_manager() -> None:
+        """Answers much later."""
+
+    vendor.play(calls("ask_manager"), says("Not yet."))
+    agent = LlmAgent(name="a", model="fast", tools=[LongRunningFunctionTool(ask_manager)])
+    sessions = InMemorySessionService()
+    await run(agent, "Ask", sessions=sessions)
+    assert text_of((await run(agent, "Well?", sessions=sessions))[-1]) == "Not yet."
+    sent = vendor.requests[1].json["messages"][-2:]
+    assert [message["content"] for message in sent] == ['{"status":"no result yet"}', "Well?"]
 
 
 async def test_an_output_schema_is_sent_and_checked(vendor, stream):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from google.genai import types
 from pydantic_core import to_json
@@ -13,6 +13,12 @@ from modelbay.llm import InvalidRequestError, Media, Message, Opaque, Part, Reas
 from ._fields import only, untranslatable
 from ._signatures import FOREIGN, unpack
 
+_ROLES: dict[str, Literal["user", "assistant", "system"]] = {
+    "user": "user",
+    "tool": "user",
+    "model": "assistant",
+    "system": "system",
+}
 _MEDIA = frozenset({"inline_data", "file_data"})
 # `part_metadata` is the application's own, and no input to a model.
 _PART = _MEDIA | {"text", "thought", "thought_signature", "function_call", "function_response", "part_metadata"}
@@ -25,7 +31,7 @@ def messages_of(contents: Iterable[types.Content]) -> list[Message]:
     unanswered: list[ToolCall] = []
     for turn, content in enumerate(contents):
         role = content.role or "user"
-        if role not in ("user", "model", "system", "tool"):
+        if role not in _ROLES:
             raise untranslatable(f"role {role[:80]!r}")
         parts: list[Part] = []
         results: list[ToolResult] = []
@@ -40,12 +46,17 @@ def messages_of(contents: Iterable[types.Content]) -> list[Message]:
                 parts.append(part)
         if results:
             messages.append(Message("tool", tuple(results)))
-        if parts and role == "model":
-            messages.append(Message("assistant", tuple(parts)))
+        if parts:
+            if unanswered:
+                messages.append(_still_open(unanswered))
+            messages.append(Message(_ROLES[role], tuple(parts)))
             unanswered = [part for part in parts if type(part) is ToolCall]
-        elif parts:
-            messages.append(Message("system" if role == "system" else "user", tuple(parts)))
-    return messages
+    return [*messages, _still_open(unanswered)] if unanswered else messages
+
+
+def _still_open(calls: list[ToolCall]) -> Message:
+    """ADK lets a conversation go on past a long-running or interrupted call, which vendors do not."""
+    return Message.tool(*[ToolResult.of(call, {"status": "no result yet"}) for call in calls])
 
 
 def instruction_of(instruction: Any) -> str:
