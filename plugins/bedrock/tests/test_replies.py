@@ -85,6 +85,12 @@ def test_a_safety_stop_needs_no_counts_unless_they_moved(bedrock, vendor, ask):
         llm.generate("Hi")
 
 
+@pytest.mark.parametrize("key", ["type", "kind"])
+def test_a_tool_that_the_vendor_runs_is_no_call(bedrock, vendor, ask, key):
+    vendor.play(answering(reply({"toolUse": tool_use()["toolUse"] | {key: "server_tool_use"}}, text())))
+    assert ask(bedrock()).tool_calls == ()
+
+
 def test_new_metadata_beside_the_answer_is_ignored(bedrock, vendor):
     new = {"tier": "bronze", "hops": 2, "route": {"a": 1}}
     blocks = [reasoning() | new, text() | new, {"toolUse": tool_use()["toolUse"] | new} | new]

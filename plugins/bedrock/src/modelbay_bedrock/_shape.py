@@ -30,7 +30,6 @@ _REPLY_KEYS = frozenset(
 )
 _CITED_KEYS = frozenset({"content", "citations"})
 _REASONING_KEYS = frozenset({"text", "signature"})
-_SERVER_TOOL = "server_tool_use"
 
 
 class ConverseShape(ResponseShape):
@@ -102,7 +101,7 @@ class ConverseShape(ResponseShape):
         if (text := optional(block, "text", str, _CONTENT)) is not None:
             reply.text(text)
         elif (use := optional(block, "toolUse", dict, _CONTENT)) is not None:
-            if use.get("type") == _SERVER_TOOL:
+            if _is_servers(use):
                 reply.opaque({"toolUse": use})
             else:
                 self._call(use, required(use, "input", dict, "toolUse"))
@@ -145,7 +144,7 @@ class ConverseShape(ResponseShape):
 
     def _start(self, index: int, start: Json) -> None:
         use = optional(start, "toolUse", dict, "start")
-        if use is not None and use.get("type") != _SERVER_TOOL:
+        if use is not None and not _is_servers(use):
             self._calls[index] = self._call(use, "")
         elif kind := next((kind for kind in ("toolUse", "toolResult", "image") if kind in start), None):
             block: Json = {kind: dict(required(start, kind, dict, "start"))}
@@ -211,6 +210,11 @@ class ConverseShape(ResponseShape):
         reason = reply.raw_finish_reason or ""
         if failure := _FAILURES.get(reason):
             raise failure(f"the vendor could not use what the model wrote ({reason})", code=reason)
+
+
+def _is_servers(use: Json) -> bool:
+    """Whether the vendor runs this tool itself. The mark counts under any key, or a renamed one would get it run."""
+    return any(value == "server_tool_use" for key, value in use.items() if key != "name")
 
 
 def _check_empty(node: Json, path: str) -> None:
