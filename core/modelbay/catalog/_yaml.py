@@ -24,6 +24,9 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _STANDARD_TAGS = (None, "!", "tag:yaml.org,2002:str")
+#: What a word processor or a web page leaves where YAML needs a plain space, colon or quote.
+_TYPOGRAPHY = re.compile(r"^-?\xa0|:\xa0|\xa0$|^\w+\uff1a|^[\u201c\u2018\u201e].*[\u201d\u2019\u201c]$")
+_RETYPE = "Type the line again with plain spaces, colons and quotes."
 _NO_KEY = object()
 
 Place = Sequence[str | int]
@@ -112,7 +115,9 @@ def _syntax_fix(near: bytes) -> str:
     if b"\t" in near:
         return "Indent with spaces, not tabs."
     if "\N{NO-BREAK SPACE}".encode() in near:
-        return "Replace the no-break spaces with ordinary ones."
+        return _RETYPE
+    if b"```" in near:
+        return "Remove the ``` lines of Markdown."
     return "Check the indentation, and put quotes round values that have *, {, ${ or ': ' in them."
 
 
@@ -166,6 +171,10 @@ class _Builder:
         if event.tag not in _STANDARD_TAGS:
             raise self.fatal("uses a YAML tag", "Remove the `!` tag; for a variable, write ${NAME}.", line)
         value = text = event.value
+        if event.implicit[0] and not text.isascii() and _TYPOGRAPHY.search(text):
+            raise self.fatal(
+                "has a no-break space, a wide colon or curly quotes where YAML needs plain ones", _RETYPE, line
+            )
         written = None
         frame = self._stack[-1]
         if frame.key is not _NO_KEY or type(frame.node) is List:
