@@ -1,4 +1,4 @@
-"""The adapter: it keeps the engine's blocking calls in threads, and reads what they give."""
+"""The adapter: it keeps the engine's blocking calls in threads."""
 
 import asyncio
 import contextlib
@@ -13,12 +13,9 @@ from modelbay import (
     BaseLlm,
     Call,
     Capabilities,
-    FinishReason,
     LlmRequest,
     LlmResponse,
     Reply,
-    TruncatedStreamError,
-    Usage,
     UsageError,
 )
 from modelbay.wire import Json
@@ -26,11 +23,10 @@ from modelbay.wire import Json
 from ._engine import Engine
 from ._files import locate
 from ._options import EmbeddedOptions
+from ._reader import Reader
 from ._request import engine_request
 
 T = TypeVar("T")
-
-_FINISH_REASONS = {"stop": FinishReason.STOP, "length": FinishReason.MAX_TOKENS, "tool_calls": FinishReason.TOOL_CALLS}
 
 
 class EmbeddedLlm(BaseLlm):
@@ -106,6 +102,7 @@ async def _generate(engine: Engine, fields: Json, reply: Reply, call: Call) -> L
     loop = asyncio.get_running_loop()
     chunks: asyncio.Queue[Any] = asyncio.Queue()
     abandoned = threading.Event()
+    reader = Reader(reply, find_calls="tool_schemas" in fields and "grammar" not in fields)
 
     def pump() -> None:
         for chunk in engine.chunks(fields):
@@ -118,27 +115,10 @@ async def _generate(engine: Engine, fields: Json, reply: Reply, call: Call) -> L
     try:
         while (chunk := await chunks.get()) is not None:
             call.touch()
-            _read(chunk, reply)
+            reader.feed(chunk)
             call.emit(reply.take_deltas())
         await pumping
     finally:
         abandoned.set()
         pumping.cancel()
-    if reply.raw_finish_reason in (None, "error", "canceled"):
-        raise TruncatedStreamError("the engine gave up before the end of the answer")
-    return reply.build()
-
-
-def _read(chunk: Any, reply: Reply) -> None:
-    if usage := chunk.usage:
-        reply.usage = Usage(usage.prompt_tokens, usage.completion_tokens)
-    for choice in chunk.choices:
-        delta = choice.delta
-        if delta.reasoning_content:
-            reply.reasoning(delta.reasoning_content)
-        if delta.content:
-            reply.text(delta.content)
-        for tool_call in delta.tool_calls or ():
-            reply.tool_call(tool_call.id, tool_call.function.name, tool_call.function.arguments)
-        if reason := choice.finish_reason:
-            reply.finish(reason, _FINISH_REASONS.get(reason))
+    return reader.finish()

@@ -18,6 +18,7 @@ from modelbay import (
 from modelbay.wire import Json, encode, fit_history, translate_settings
 
 from ._grammar import grammar_for
+from ._reader import CALL_END, CALL_START
 
 _ANY_ID = re.compile(r".+", re.DOTALL)
 _SETTINGS = {
@@ -69,7 +70,7 @@ def _turns(message: Message, call: Call) -> list[Json]:
             written = json.dumps(
                 {"name": part.name, "arguments": json.loads(encode(part.arguments))}, ensure_ascii=False
             )
-            texts.append(f"<tool_call>\n{written}\n</tool_call>")
+            texts.append(f"{CALL_START}\n{written}\n{CALL_END}")
         elif isinstance(part, ToolResult) and not part.media:
             texts.append(f"Error: {part.content}" if part.is_error else part.content)
         elif isinstance(part, Reasoning):
