@@ -1,0 +1,82 @@
+"""Counts that many processes share."""
+
+import asyncio
+import contextlib
+import os
+import weakref
+
+from modelbay import Limits, LocalLimitStore, Secret, Settle
+
+from ._link import Command, Link
+from ._options import RedisOptions, connection_settings
+from ._scripts import SETTLE, TAKE
+
+
+class RedisLimitStore(LocalLimitStore):
+    """A request must fit both this process's own counts and the shared ones. Without the store, the first suffice."""
+
+    def __init__(self, options: RedisOptions) -> None:
+        super().__init__()
+        self._options = options
+        self._settings = connection_settings(options.url.reveal() if isinstance(options.url, Secret) else options.url)
+        self._links: dict[int, Link] = {}
+        weakref.finalize(self, _close, self._links)
+
+    async def take(self, key: str, limits: Limits, tokens: int) -> Settle | float:
+        use = self.reserve(key, limits, tokens)
+        if isinstance(use, float):
+            return use
+        link = self._link()
+        if not link.is_up:
+            return use.settle
+        request_id = os.urandom(12).hex()
+        try:
+            wait = await self._ask(link, self._take_command(key, request_id, limits, tokens, self.window))
+        except BaseException:
+            use.withdraw()
+            raise
+        if wait:
+            use.withdraw()
+            return wait / 1000
+
+        def settle(used: int) -> None:
+            use.settle(used)
+            if link.is_up and used != tokens:
+                link.send((SETTLE, *self._keys(key), request_id, used))
+
+        return settle
+
+    def close(self) -> None:
+        _close(self._links)
+
+    async def _ask(self, link: Link, command: Command) -> int | None:
+        reply = link.send(command)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._options.timeout):
+                return await asyncio.wrap_future(reply)
+        # It may be this event loop that was slow, and not the store.
+        if reply.done() and not reply.cancelled():
+            return reply.result()
+        link.lost(f"no answer within {self._options.timeout:g} s")
+        return None
+
+    def _link(self) -> Link:
+        # A forked child has neither its parent's thread nor the use of its socket.
+        if (link := self._links.get(os.getpid())) is None:
+            probe = self._take_command("", "probe", Limits(), 0, 1)
+            link = self._links.setdefault(os.getpid(), Link(self._settings, self._options.timeout, probe))
+        return link
+
+    def _take_command(self, key: str, request_id: str, limits: Limits, tokens: int, window: float) -> Command:
+        most = limits.requests_per_minute or 0, limits.tokens_per_minute or 0
+        return TAKE, *self._keys(key), request_id, tokens, *most, round(window * 1000)
+
+    def _keys(self, key: str) -> Command:
+        # The braces keep both keys on one shard, behind a proxy that has several.
+        start = f"{self._options.prefix}{{limits:{key}}}"
+        return 2, f"{start}:requests", f"{start}:tokens"
+
+
+def _close(links: dict[int, Link]) -> None:
+    if link := links.pop(os.getpid(), None):
+        link.close()
