@@ -40,6 +40,8 @@ def types(session):
 def tests(session):
     """Every test but those on vLLM. Tests whose server or model is absent are skipped, and listed."""
     install_workspace(session, "--group=test")
+    # The embedded engine takes every core by default, and crawls when other tests want them too.
+    session.env["RAYON_NUM_THREADS"] = "1"
     session.run(
         "pytest", "-m", "not vllm", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"])
     )
