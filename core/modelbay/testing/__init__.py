@@ -4,6 +4,7 @@ from ._fake import Answer, FakeLlm
 from ._isolated import isolated_registry
 from ._recorder import record
 from ._recording import Expected, ExpectedCall, Recording, load_recordings
+from ._scaffold import new_plugin
 from ._vendor import Canned, LoopbackVendor, Received
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "Recording",
     "isolated_registry",
     "load_recordings",
+    "new_plugin",
     "record",
 ]
