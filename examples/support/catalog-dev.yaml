@@ -5,6 +5,6 @@ models:
     provider: embedded
     target: ${DEV_MODEL:-HuggingFaceTB/SmolLM2-135M-Instruct}
     owner: support
-    settings: {temperature: 0, max_tokens: 64}
+    settings: {temperature: 0, max_tokens: "${DEV_MAX_TOKENS:-128}"}
     price: {input: 0, output: 0}
   - {name: reasoning, alias: fast}

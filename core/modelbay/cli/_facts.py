@@ -13,7 +13,8 @@ from modelbay.secrets import Interpolated, Secret
 #: Stand in for a validated value: one that cannot be a secret, and one of which that is not known.
 PUBLIC, UNKNOWN = object(), object()
 _VARIABLE = re.compile(r"\$\{(\w+)")
-_ONLY_POINTS = re.compile(r"\$\{\w+\}|[a-z][a-z0-9_-]*:(?!.*(?::-|@)).*")
+_ONE_VARIABLE = re.compile(r"\$\{\w+\}")
+_PATH_OR_URL = re.compile(r"(?:file|https?):(?!.*(?::-|@)).*")
 
 
 class Fact(NamedTuple):
@@ -64,10 +65,16 @@ def _fact(value: object, validated: object) -> Fact:
     text = value.written if isinstance(value, Interpolated) else value if isinstance(value, str) else json.dumps(value)
     if "literal:" in text:
         return Fact("literal:***", text)
-    is_reference = _ONLY_POINTS.fullmatch(text) is not None
-    if isinstance(value, Interpolated) and (validated is UNKNOWN or isinstance(validated, Secret)) and not is_reference:
+    if _ONE_VARIABLE.fullmatch(text):
+        return Fact(text, text)
+    if isinstance(value, Interpolated) and _may_hold_a_secret(text, validated):
         # A default, or the text round a variable, may be a key.
         return Fact(" ".join([*(f"${{{name}}}" for name in _VARIABLE.findall(text)), "***"]), text)
-    if hasattr(validated, "get_secret_value") and not text.startswith("${"):
-        return Fact("***", text)
-    return Fact(text, text)
+    return Fact("***" if hasattr(validated, "get_secret_value") else text, text)
+
+
+def _may_hold_a_secret(text: str, validated: object) -> bool:
+    if isinstance(validated, Secret):
+        scheme = validated.reference.partition(":")[0]
+        return not text.startswith(f"{scheme}:")
+    return validated is UNKNOWN and not _PATH_OR_URL.fullmatch(text)

@@ -17,7 +17,12 @@ def main() -> None:
 
         from ._output import note
 
-        if not isinstance(error, ModelbayError | OSError):
+        if isinstance(error, CallError):
+            note(f"{type(error).__name__}: {error}")
+        elif isinstance(error, OSError) and error.filename:
+            note(f"{error.filename}: {error.strerror}")
+        elif isinstance(error, ModelbayError | OSError):
+            note(str(error))
+        else:
             raise
-        note(f"{type(error).__name__}: {error}" if isinstance(error, CallError) else str(error))
         sys.exit(1)

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
+from unicodedata import combining, east_asian_width
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 
@@ -37,10 +38,18 @@ def show_table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, numb
     columns = []
     for title, *column in zip(heading, *cells, strict=True):
         if any(column):
-            width = max(len(title), *map(len, column))
+            texts = [cell or "-" for cell in (title, *column)]
+            width = max(map(_width, texts))
             align = str.rjust if title in numbers else str.ljust
-            columns.append([align(cell or "-", width) for cell in (title, *column)])
+            columns.append([align(text, width + len(text) - _width(text)) for text in texts])
     show("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+
+
+def _width(text: str) -> int:
+    """Terminal cells: none for a combining accent, two for a wide character."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)
 
 
 class Branch(NamedTuple):

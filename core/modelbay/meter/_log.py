@@ -4,7 +4,7 @@ import codecs
 import datetime
 import os
 from collections.abc import Iterator
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, BinaryIO
 
 import msgspec
 from msgspec import Meta, Struct
@@ -31,13 +31,13 @@ class LoggedAttempt(Struct, kw_only=True, omit_defaults=True, gc=False):
     cached_tokens: _Tokens = None
     cache_write_tokens: _Tokens = None
     reasoning_tokens: _Tokens = None
-    cost: Annotated[float, Meta(ge=0)] | None = None
+    cost: Annotated[float, Meta(ge=0, le=1e15)] | None = None
 
 
 class LoggedCall(Struct, kw_only=True, omit_defaults=True):
     """`provider` and `model` are those that answered, or else were tried last."""
 
-    v: Literal[1]
+    v: Annotated[int, Meta(ge=1, le=VERSION)]
     at: Annotated[datetime.datetime, Meta(tz=True)]
     name: str
     provider: str
@@ -92,7 +92,8 @@ class LogReader:
         self.torn = False
 
     def __iter__(self) -> Iterator[LoggedCall]:
-        decode = msgspec.json.Decoder(LoggedCall).decode
+        # Not strict, since a log that went through a data frame has 1000.0 or "1000" for 1000.
+        decode = msgspec.json.Decoder(LoggedCall, strict=False).decode
         for number, line in enumerate(self._lines(), 1):
             try:
                 call = decode(line.removeprefix(codecs.BOM_UTF8))
@@ -118,7 +119,7 @@ class LogReader:
                 f"and this release reads version {VERSION}. Upgrade modelbay."
             )
         is_json = isinstance(error, msgspec.ValidationError)
-        if not (is_json or line.endswith(b"\n")) and line.startswith(b"{"):
+        if line.startswith(b"{") and not (line.endswith(b"\n") or is_json or "trailing characters" in str(error)):
             self.torn = True
             return
         self.damaged += 1
@@ -128,6 +129,6 @@ class LogReader:
 
 def _version_of(line: bytes) -> int:
     try:
-        return msgspec.json.decode(line, type=_AnyVersion).v
+        return msgspec.json.decode(line, type=_AnyVersion, strict=False).v
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return 0

@@ -8,7 +8,7 @@ from typing import overload
 from modelbay.llm import Attempt, CallRecord, Observer, Usage
 
 from ._ledger import Dimension, Group, Ledger, Totals
-from ._log import LoggedAttempt, LoggedCall, LogWriter
+from ._log import VERSION, LoggedAttempt, LoggedCall, LogWriter
 from ._prices import ListPrices, cost_at
 
 
@@ -45,7 +45,7 @@ class Meter(Observer):
     def on_call(self, record: CallRecord) -> None:
         at = datetime.datetime.fromtimestamp(record.started, datetime.UTC)
         call = LoggedCall(
-            v=1,
+            v=VERSION,
             at=at,
             name=record.name,
             provider=record.provider,

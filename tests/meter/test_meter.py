@@ -1,0 +1,113 @@
+import datetime
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from modelbay import CallError, Meter, Policy, Price, Totals, Usage, UsageError
+from modelbay.meter import Ledger, LoggedCall
+from modelbay.testing import Answer, Canned, FakeLlm
+from support import acme
+
+PRICE = {"input": 1_000_000, "output": 10_000_000}
+
+
+def metered(meter, usage, model="fake", **policy):
+    return FakeLlm(Answer("Hi", usage=usage), model=model).configure(Policy(**policy), observers=[meter])
+
+
+def test_totals_by_name_model_owner_and_tenant(boot_acme, vendor):
+    vendor.play(acme.either)
+    catalog = [
+        acme.entry(vendor, owner="support", price=PRICE),
+        acme.entry(vendor, name="{tenant}/own", tenants=["a", "b"], target="acme-2"),
+        {"name": "default", "alias": "fast", "owner": "sales"},
+    ]
+    registry = boot_acme(catalog, observers=[meter := Meter()])
+    for name in ("fast", "default", "a/own"):
+        registry.get(name).generate("Hi")
+    list(registry.get("fast").stream("Hi"))
+    assert meter.total() == Totals(calls=4, attempts=4, input_tokens=12, output_tokens=8, cost=69, without_price=1)
+    assert {name: t.calls for name, t in meter.by("name").items()} == {"fast": 2, "default": 1, "a/own": 1}
+    assert {model: t.cost for model, t in meter.by("model").items()} == {"acme-1": 69, "acme-2": None}
+    assert {owner: t.cost for owner, t in meter.by("owner").items()} == {"support": 46, "sales": 23, None: None}
+    assert list(meter.by("tenant", "provider")) == [(None, "acme"), ("a", "acme")]
+    with pytest.raises(UsageError, match="not by 'team'"):
+        meter.by("team")
+
+
+def test_a_failed_attempt_that_used_tokens_is_charged_to_its_own_model(boot_acme, vendor):
+    vendor.play(acme.answer(""), acme.answer())
+    spare = acme.entry(vendor, name="spare", target="acme-2", price={"input": 0, "output": 0})
+    catalog = [acme.entry(vendor, price=PRICE), spare, {"name": "safe", "fallback": ["fast", "spare"]}]
+    boot_acme(catalog, observers=[meter := Meter()]).get("safe").generate("Hi")
+    assert meter.by("name", "model") == {
+        ("safe", "acme-1"): Totals(attempts=1, input_tokens=3, output_tokens=2, cost=23),
+        ("safe", "acme-2"): Totals(calls=1, attempts=1, input_tokens=3, output_tokens=2, cost=0),
+    }
+
+
+def test_no_usage_is_unknown_and_never_zero(boot_acme, vendor):
+    vendor.play(acme.answer(usage=None))
+    registry = boot_acme([acme.entry(vendor, price=PRICE, require_usage=False)], observers=[meter := Meter()])
+    registry.get("fast").generate("Hi")
+    assert meter.total() == Totals(calls=1, attempts=1, without_usage=1)
+
+
+@pytest.mark.parametrize(("status", "without_usage"), [(429, 0), (400, 0), (500, 1)])
+def test_only_a_request_that_was_turned_down_surely_used_nothing(boot_acme, vendor, status, without_usage):
+    vendor.play(Canned.json({"error": {"message": "no"}}, status))
+    with pytest.raises(CallError):
+        boot_acme([acme.entry(vendor)], observers=[meter := Meter()]).get("fast").generate("Hi")
+    assert meter.total() == Totals(calls=1, failed_calls=1, attempts=1, without_usage=without_usage)
+
+
+def test_the_loser_of_a_hedge_may_have_been_billed(boot_acme, vendor):
+    vendor.play(lambda request: Canned(end="stall") if "acme-1" in request.path else acme.answer())
+    hedge = {"name": "quick", "hedge": ["fast", "spare"], "hedge_after": 0.01}
+    catalog = [acme.entry(vendor), acme.entry(vendor, name="spare", target="acme-2"), hedge]
+    boot_acme(catalog, observers=[meter := Meter()]).get("quick").generate("Hi")
+    assert meter.by("model")["acme-1"] == Totals(attempts=1, without_usage=1)
+
+
+@pytest.mark.parametrize(("price", "cost"), [(Price(10, 100), 1.1), (Price(10, 100, 1, 20), 0.76)])
+def test_cache_reads_and_writes_have_their_own_prices(price, cost):
+    usage = Usage(100_000, 1000, cached_tokens=60_000, cache_write_tokens=20_000, reasoning_tokens=500)
+    metered(meter := Meter(), usage, price=price).generate("Hi")
+    assert meter.total().cost == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "policy", "cost"),
+    [
+        ("openai", "gpt-4.1-mini", {}, 0.000_41),
+        ("vertex", "gemini-2.5-flash", {}, 0.000_415),
+        ("openai", "gpt-4.1-mini", {"price": Price(1, 0)}, 0.001),
+        ("openai", "never-heard-of", {}, None),
+        ("openai-compatible", "gpt-4.1-mini", {}, None),
+        ("local", "gpt-4.1-mini", {}, None),
+    ],
+)
+def test_list_prices_fill_in_for_the_catalog(provider, model, policy, cost):
+    pytest.importorskip("genai_prices")
+    metered(meter := Meter(), Usage(1000, 100, 500), model, provider=provider, **policy).generate("Hi")
+    assert (meter.total().cost, meter.total().without_price) == (pytest.approx(cost), cost is None)
+
+
+def test_list_prices_can_be_turned_off():
+    metered(meter := Meter(list_prices=False), Usage(1, 1), "gpt-4.1-mini", provider="openai").generate("Hi")
+    assert meter.total().cost is None
+
+
+def test_threads_lose_no_call():
+    llm = metered(meter := Meter(), Usage(1, 2))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: (llm.generate("Hi"), meter.total()), range(200)))
+    assert (meter.total().calls, meter.total().output_tokens) == (200, 400)
+
+
+def test_made_up_names_take_bounded_memory_and_still_count():
+    ledger, at = Ledger(), datetime.datetime.now(datetime.UTC)
+    for name in map(str, range(60_000)):
+        ledger.add(LoggedCall(v=1, at=at, name=name, provider="p", model=name, outcome="ok", seconds=0, attempts=[]))
+    names = ledger.by(["name"])
+    assert (len(names), names["(other)",].calls, ledger.total().calls) == (50_001, 10_000, 60_000)
