@@ -220,6 +220,7 @@ async def test_a_routes_limits_count_calls_and_not_attempts(models, abc, ask):
     results = [await ask(route, timeout=30) for _ in range(3)]
     assert list(map(held_back, results)) == [False, False, True]
     assert (results[0].response.name, results[2].error.source) == ("route", "route")
+    assert "the `limits` of 'route'" in results[2].error.attempts[0].error
 
 
 async def test_models_in_code_may_share_a_limiter(abc, ask):

@@ -98,7 +98,8 @@ class Limiter:
 
     def _no_room(self) -> RateLimitError:
         wait = self._room_at - monotonic()
-        message = "its `limits` leave no room before the call's deadline"
+        whose = f" of {self._key!r}" if self._key else ""
+        message = f"the `limits`{whose} leave no room before the call's deadline"
         error = RateLimitError(message, code=OWN_LIMITS, retry_after=wait if wait > 0 else None)
         error.retryable = False
         return error
