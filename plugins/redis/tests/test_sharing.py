@@ -7,6 +7,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import trustme
 from redis import Redis
 
 import modelbay as mb
@@ -169,3 +170,16 @@ async def test_a_password_is_used_and_never_logged(boot, catalog, monkeypatch, n
         assert [await gets_through(llm) for llm in both] == [True, not shared]
     assert ["AuthenticationError" in notice for notice in notices()] == ([] if shared else [True, True])
     assert "canary" not in str(notices())
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+async def test_tls_checks_the_servers_certificate(boot, catalog, tmp_path, notices, trusted):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    files = ["--tls-cert-file", tmp_path / "server.pem", "--tls-key-file", tmp_path / "server.pem"]
+    with valkey_server("--port", 0, "--tls-port", "{port}", "--tls-auth-clients", "no", *files) as valkey:
+        url = valkey.url.replace("redis", "rediss") + (f"?ssl_ca_certs={tmp_path / 'ca.pem'}" if trusted else "")
+        both = [boot(catalog(url, {"requests_per_minute": 1})).get("a") for _ in range(2)]
+        assert [await gets_through(llm) for llm in both] == [True, not trusted]
+    assert ["certificate" in notice for notice in notices()] == ([] if trusted else [True, True])
