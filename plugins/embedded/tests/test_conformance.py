@@ -1,7 +1,7 @@
 import pytest
-from support.servers import INSTALLED, model_folder
 
 from modelbay.testing.conformance import InProcessConformance
+from support.servers import INSTALLED, model_folder
 
 pytestmark = pytest.mark.server
 
