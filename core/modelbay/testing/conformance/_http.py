@@ -88,7 +88,7 @@ class Conformance(ProviderConformance):
                 yield recording.name, "the suite finds no JSON in it; override `rewrite`"
             for key in sorted(keys.difference(self.optional_keys)):
                 body = self.rewrite(recording.content, _damage.renaming(recording, key))
-                yield f"{recording.name}, with {key!r} renamed", self._damage(bench, recording, body)
+                yield f"{recording.name}, with {key!r} renamed", self._damaged(bench, recording, body)
 
         report(
             "A renamed key gives a CallError or the whole answer. List in `optional_keys` any that cannot be noticed.",
@@ -117,8 +117,8 @@ class Conformance(ProviderConformance):
             if recording.stream and (self.every_byte or recording is shortest):
                 offsets = range(len(body))
             for offset in offsets:
-                yield f"{recording.name}, ended at byte {offset}", self._damage(bench, recording, body[:offset])
-            yield f"{recording.name}, hung up on", self._damage(bench, recording, body[:half], end="cut")
+                yield f"{recording.name}, ended at byte {offset}", self._damaged(bench, recording, body[:offset])
+            yield f"{recording.name}, hung up on", self._damaged(bench, recording, body[:half], end="cut")
 
         report(
             "A reply that is cut short gives a CallError, unless the whole answer had arrived.",
@@ -218,7 +218,7 @@ class Conformance(ProviderConformance):
     def _replay(self, bench: Bench, recording: Recording, *chunks: bytes, **how: Any) -> Outcome:
         return self._call(bench.build(recording.entry), recording.stream, recording.canned(*chunks, **how))
 
-    def _damage(self, bench: Bench, recording: Recording, body: bytes, **how: Any) -> str | None:
+    def _damaged(self, bench: Bench, recording: Recording, body: bytes, **how: Any) -> str | None:
         outcome = self._replay(bench, recording, body, **how)
         return silent_damage(outcome, recording.expected, bench.build(recording.entry))
 
