@@ -1,11 +1,25 @@
 """Fixtures that the tests of the core and of every plugin share."""
 
 import json
+import os
 
 import pytest
 
 import modelbay
 from modelbay.testing import LoopbackVendor
+
+# The embedded engine takes every core by default, and crawls when other tests want them too.
+os.environ.setdefault("RAYON_NUM_THREADS", "1")
+
+
+@pytest.fixture(params=["plain", "streamed"])
+def ask(request):
+    """Makes a call, plain or streamed, and gives its response."""
+
+    def ask(llm, prompt="Hello", **options):
+        return llm.generate(prompt, **options) if request.param == "plain" else list(llm.stream(prompt, **options))[-1]
+
+    return ask
 
 
 @pytest.fixture

@@ -40,8 +40,6 @@ def types(session):
 def tests(session):
     """Every test but those on vLLM. Tests whose server or model is absent are skipped, and listed."""
     install_workspace(session, "--group=test")
-    # The embedded engine takes every core by default, and crawls when other tests want them too.
-    session.env["RAYON_NUM_THREADS"] = "1"
     session.run(
         "pytest", "-m", "not vllm", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"])
     )
@@ -101,6 +99,18 @@ def run_benchmark(session, script):
 def benchmark(session):
     """Measure modelbay beside other clients."""
     run_benchmark(session, "run.py")
+
+
+@nox.session
+def scaling(session):
+    """Measure the other wires and interfaces, and large inputs."""
+    run_benchmark(session, "scaling.py")
+
+
+@nox.session
+def hedging(session):
+    """Measure what hedging gains, and what routes cost."""
+    run_benchmark(session, "hedging.py")
 
 
 @nox.session

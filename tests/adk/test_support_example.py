@@ -3,10 +3,11 @@
 import pytest
 from google.adk.agents.config_agent_utils import from_config
 
+import modelbay
 from modelbay.adk import install
 from support.adk_runs import run, text_of
 from support.chat_vendor import calls, entry, says
-from support.servers import MODEL, ROOT, llama_server
+from support.servers import MODEL, ROOT, llama_server, model_folder
 
 AGENTS = str(ROOT / "examples" / "support" / "agents" / "root_agent.yaml")
 TICKET = "My printer will not turn on."
@@ -28,6 +29,16 @@ async def test_each_agent_answers_on_a_real_model(boot, server, stream, name, mo
     assert (whole.author, whole.custom_metadata["modelbay"]["served_by"]) == (name, model)
     assert text_of(whole).strip() and whole.usage_metadata.candidates_token_count > 0
     assert "".join(map(text_of, fragments)) == (text_of(whole) if stream else "")
+
+
+@pytest.mark.server
+async def test_the_dev_catalog_serves_the_router(monkeypatch, stream):
+    monkeypatch.setenv("DEV_MODEL", str(model_folder()))
+    monkeypatch.setenv("DEV_MAX_TOKENS", "4")
+    async with modelbay.load(ROOT / "examples" / "support" / "catalog-dev.yaml") as registry:
+        with install(registry):
+            events = await run(from_config(AGENTS), TICKET, stream=stream)
+    assert text_of(events[-1]).strip()
 
 
 @pytest.mark.parametrize(("name", "model"), [("resolver", "real-reasoning"), ("summariser", "real-fast")])

@@ -64,7 +64,7 @@ def prod(tmp_path):
 
 @pytest.mark.server
 def test_dev_answers_on_a_real_local_model():
-    result = run(EXAMPLE, "dev", DEV_MODEL=str(model_folder()), DEV_MAX_TOKENS="4", RAYON_NUM_THREADS="1")
+    result = run(EXAMPLE, "dev", DEV_MODEL=str(model_folder()), DEV_MAX_TOKENS="4")
     assert {model for _, model in logged(result)} == {str(model_folder())}
     assert result.stdout.rpartition("Summary:")[2].strip()
 

@@ -17,7 +17,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 INSTALLED = ROOT / ".servers"
 #: Gives the test model a way to see tools and call them, which its own template lacks.
-TOOL_TEMPLATE = ROOT / "scripts" / "tool_chat.jinja"
+TOOL_TEMPLATE = ROOT / "examples" / "support" / "tool_chat.jinja"
 HOST = "127.0.0.1"
 #: The name under which the model servers serve the test model.
 MODEL = "smol"

@@ -16,8 +16,8 @@ from modelbay.secrets import SecretResolver
 
 from ._output import note, show
 
-#: The providers that need no account, best first, with a model where one is sure to be at hand.
-_KEYLESS = {"embedded": "HuggingFaceTB/SmolLM2-135M-Instruct", "local": None}
+#: The providers that need no account, best first.
+_KEYLESS = ("embedded", "local")
 
 
 def init(path: Path, provider: str | None, target: str | None) -> None:
@@ -25,9 +25,9 @@ def init(path: Path, provider: str | None, target: str | None) -> None:
     if os.path.lexists(path):
         raise UsageError(f"{path} exists already, and is left as it is. Name another file with --catalog or --env.")
     provider = provider or _simplest_provider()
-    options = PluginLoader({}).load(provider, None, is_provider=True).provider_factory().options
-    variables = {key: _variable(provider, key) for key in _needed(options)}
-    known_target = target or _KEYLESS.get(provider)
+    factory = PluginLoader({}).load(provider, None, is_provider=True).provider_factory()
+    variables = {key: _variable(provider, key) for key in _needed(factory.options)}
+    known_target = target or factory.starter_target
     lines = [
         "# The names that the application may use. `modelbay check` validates this file.",
         "- name: fast",

@@ -1,8 +1,10 @@
 """The steps from a catalog file to a registry, which go on past problems so that one error can list them all."""
 
 import datetime
+import gc
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -40,18 +42,19 @@ class Boot:
         plugins: Mapping[str, object] | None = None,
         observers: Iterable[Observer] = (),
     ) -> None:
-        self.catalog = catalog = ModelCatalog(catalog_path(path, env))
-        self.problems = catalog.problems
-        self.warnings: list[Problem] = []
-        self.retired: list[Problem] = []
-        self.options: dict[str, Any] = {}
-        self._secrets = SecretResolver(catalog.path.absolute().parent, offline=offline)
-        self.permitted = Permitted(catalog, self._secrets, plugins or {})
-        self._check_options()
-        (self.warnings if offline else self.problems).extend(catalog.variables.unset())
-        self._check_retirements()
-        self.registry = LlmRegistry()
-        self._register([*self.permitted.observers, *observers])
+        with _collector_paused():
+            self.catalog = catalog = ModelCatalog(catalog_path(path, env))
+            self.problems = catalog.problems
+            self.warnings: list[Problem] = []
+            self.retired: list[Problem] = []
+            self.options: dict[str, Any] = {}
+            self._secrets = SecretResolver(catalog.path.absolute().parent, offline=offline)
+            self.permitted = Permitted(catalog, self._secrets, plugins or {})
+            self._check_options()
+            (self.warnings if offline else self.problems).extend(catalog.variables.unset())
+            self._check_retirements()
+            self.registry = LlmRegistry()
+            self._register([*self.permitted.observers, *observers])
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -100,3 +103,15 @@ class Boot:
             registry.register(name, partial(builder.on_demand, entry))
             if not (entry.is_prefix or self._secrets.offline):
                 builder.at_boot(name)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A boot makes many objects that last and little garbage, so the cycle collector would only walk them in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -4,7 +4,7 @@ from modelbay.llm import Block, Json, Reply, ToolBlock
 
 from ._bodies import encode, path_segment, translate_settings
 from ._drift import drift, optional, required, unknown_keys
-from ._errors import error_fields, seconds, vendor_error
+from ._errors import error_fields, reported_status, seconds, vendor_error
 from ._history import fit_history, split_system
 from ._http_llm import HttpLlm
 from ._options import HttpOptions, HttpUrl
@@ -34,6 +34,7 @@ __all__ = [
     "optional",
     "parse_json",
     "path_segment",
+    "reported_status",
     "required",
     "seconds",
     "split_system",

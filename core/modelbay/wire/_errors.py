@@ -68,6 +68,12 @@ def error_fields(document: object) -> tuple[str, dict[str, object]] | None:
     return (str(error), holder) if error else None
 
 
+def reported_status(status: int, error: Mapping[str, object]) -> int:
+    """For an error inside a 200, the HTTP status that its `code` holds, if it holds one."""
+    code = error.get("code")
+    return code if status < 400 and type(code) is int and 400 <= code < 600 else status
+
+
 def seconds(text: object, scale: float = 1.0) -> float | None:
     """A delay hint such as `2.5` or `"2.5s"`, or `None` if it is absent, negative or no number."""
     try:

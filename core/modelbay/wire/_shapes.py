@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from modelbay.llm import CallError, Json, Reply, TruncatedStreamError
 
-from ._errors import error_fields, vendor_error
+from ._errors import error_fields, reported_status, vendor_error
 
 
 class ResponseShape(ABC):
@@ -54,7 +54,4 @@ class ResponseShape(ABC):
         if fields is None:
             return None
         message, holder = fields
-        code = holder.get("code")
-        if status < 400 and type(code) is int and 400 <= code < 600:
-            status = code
-        return vendor_error(status, message, code=code or holder.get("type"))
+        return vendor_error(reported_status(status, holder), message, code=holder.get("code") or holder.get("type"))

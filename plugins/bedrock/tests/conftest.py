@@ -43,11 +43,3 @@ def sent(bedrock, vendor):
         return body
 
     return sent
-
-
-@pytest.fixture(params=["plain", "streamed"])
-def ask(request):
-    def ask(llm, prompt="Hi", **options):
-        return llm.generate(prompt, **options) if request.param == "plain" else list(llm.stream(prompt, **options))[-1]
-
-    return ask

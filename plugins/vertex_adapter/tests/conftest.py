@@ -21,13 +21,6 @@ def model(vendor, boot):
     return model
 
 
-@pytest.fixture(params=["plain", "streamed"])
-def ask(request):
-    if request.param == "plain":
-        return lambda llm, prompt="Hello", **options: llm.generate(prompt, **options)
-    return lambda llm, prompt="Hello", **options: list(llm.stream(prompt, **options))[-1]
-
-
 @pytest.fixture
 def sent(vendor):
     """The body of the last request, which google-genai's types must accept."""

@@ -10,4 +10,4 @@ __all__ = ["EmbeddedLlm", "EmbeddedOptions", "modelbay_provider_factory"]
 
 @hookimpl
 def modelbay_provider_factory() -> ProviderFactory[EmbeddedOptions]:
-    return ProviderFactory(EmbeddedOptions, EmbeddedLlm)
+    return ProviderFactory(EmbeddedOptions, EmbeddedLlm, starter_target="HuggingFaceTB/SmolLM2-135M-Instruct")

@@ -14,7 +14,7 @@ from modelbay import (
     ServerError,
     UnavailableError,
 )
-from modelbay.wire import Json, error_fields, seconds, vendor_error
+from modelbay.wire import Json, error_fields, reported_status, seconds, vendor_error
 
 _FAILED_ENDINGS: dict[str, tuple[type[CallError], str]] = {
     "MALFORMED_FUNCTION_CALL": (InvalidToolCallError, "the model wrote a tool call that cannot be read"),
@@ -48,9 +48,7 @@ def google_error(status: int, document: Any) -> CallError | None:
     if fields is None:
         return None
     message, error = fields
-    code = error.get("code")
-    if status < 400 and type(code) is int and 400 <= code < 600:
-        status = code
+    status = reported_status(status, error)
     details = _objects(error.get("details"))
     reason = next((detail["reason"] for detail in details if isinstance(detail.get("reason"), str)), "")
     kind = _BY_REASON.get(reason) or _kind(status, error.get("status"), message, details)
