@@ -4,23 +4,19 @@ from pathlib import Path
 
 import pytest
 
+from support.chat_vendor import says
+
 
 def test_version(run):
     assert run("--version") == (0, f"modelbay {version('modelbay')}\n", "")
-
-
-@pytest.mark.parametrize("arguments", [["chek"], ["check", "--ofline"], ["explain"], ["diff", "one.yaml"]])
-def test_wrong_usage_is_status_2(run, arguments):
-    result = run(*arguments)
-    assert (result.status, result.out) == (2, "") and "Error" in result.err
 
 
 @pytest.mark.parametrize("command", ["--help", "providers"])
 def test_light_commands_import_nothing_heavy(spawn, command):
     with spawn(command, python=["-X", "importtime"]) as process:
         imported = {line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()}
-    assert process.returncode == 0 and "typer" in imported
-    assert not imported & {"asyncio", "aiohttp", "rich", "yaml", "modelbay_openai"}
+    assert process.returncode == 0 and "argparse" in imported
+    assert not imported & {"asyncio", "aiohttp", "pydantic", "yaml", "modelbay_openai"}
 
 
 def test_the_traceback_of_a_bug_has_no_locals(spawn, install, write):
@@ -63,3 +59,36 @@ def test_new_plugin_makes_a_folder_once(run):
     for name in ("sample", "../out"):
         refused = run("new-plugin", name)
         assert (refused.status, refused.out) == (1, "") and refused.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((), "new-plugin"),
+        (("aks",), "invalid choice"),
+        (("ask",), "NAME"),
+        (("check", "--ofline"), "--ofline"),
+        (("diff", "one.yaml"), "required: B"),
+        (("ask", "fast", "Hi", "--timeout", "-1"), "seconds"),
+        (("ask", "fast", "Hi", "--attach", "gone.png"), "is no file"),
+        (("usage", "log", "--since", "01/02/2030"), "2030-01-31"),
+    ],
+)
+def test_wrong_usage_says_what_is_wrong(run, arguments, words):
+    result = run(*arguments)
+    assert (result.status, result.out) == (2, "") and words in result.err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("--seed", "1", "fast", "-1 or", "2"),
+        ("fast", "-1 or", "--seed", "1", "2"),
+        ("fast", "--seed", "1", "--", "-1", "or", "2"),
+    ],
+)
+def test_options_may_stand_anywhere(run, write, vendor, arguments):
+    vendor.play(says("Hi"))
+    write([{"name": "fast", "provider": "openai-compatible", "target": "m", "opts": {"base_url": vendor.url}}])
+    assert run("ask", *arguments).status == 0
+    assert (vendor.requests[0].json["seed"], vendor.requests[0].json["messages"][0]["content"]) == (1, "-1 or 2")

@@ -44,7 +44,7 @@ def test_importing_changes_nothing(python, tmp_path):
         from modelbay import *
         assert (dict(os.environ), sys.meta_path) == before
         assert threading.active_count() == 1 and not logging.root.handlers
-        unwanted = ("modelbay_", "openai", "google.", "boto", "typer", "rich")
+        unwanted = ("modelbay_", "openai", "google.", "boto", "jsonschema")
         print([name for name in sys.modules if name.startswith(unwanted)])
     """
     assert python(source, prelude="").communicate() == ("[]\n", "")

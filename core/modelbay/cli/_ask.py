@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import typer
 
 from modelbay.llm import (
     FinishReason,
@@ -23,6 +22,7 @@ from modelbay.llm import (
 )
 
 from ._output import note, show, show_json
+from ._parser import WrongUsageError
 
 _QUIET_INPUT_SECONDS = 3
 
@@ -35,11 +35,11 @@ def request_from(prompt: str, system: str | None, files: Sequence[Path], **setti
         text = "\n\n".join(part for part in (_standard_input(prompt), prompt) if part.strip() not in ("", "-"))
         (text + (system or "")).encode()
     except UnicodeError:
-        raise typer.BadParameter("the prompt is not UTF-8 text; convert it, or send a file with --attach") from None
+        raise WrongUsageError("the prompt is not UTF-8 text; convert it, or send a file with --attach") from None
     except InvalidRequestError as error:
-        raise typer.BadParameter(str(error).replace("; pass `mime_type`", "")) from None
+        raise WrongUsageError(str(error).replace("; pass `mime_type`", "")) from None
     if not text:
-        raise typer.BadParameter("there is no prompt; give it as an argument or on standard input")
+        raise WrongUsageError("there is no prompt; give it as an argument or on standard input")
     messages = [Message.system(system)] if system else []
     return LlmRequest([*messages, Message.user(*media, text)]).with_defaults(defaults)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import typer
 from msgspec.structs import asdict
 
 from modelbay.agents import AgentFiles, PlacedAgent
@@ -67,7 +66,7 @@ def check(
         raise CatalogError(problems)
     if unready:
         note(f"not ready: {', '.join(unready)}")
-        raise typer.Exit(1)
+        raise SystemExit(1)
     if not as_json:
         catalog = boot.catalog
         counts = f"{counted(len(catalog.entries), 'name')}, {counted(len(catalog.providers), 'provider')}"

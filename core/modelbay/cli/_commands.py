@@ -1,83 +1,78 @@
 """The commands and their options. Each imports its work when it runs, so that none pays for another's."""
 
-from datetime import datetime
+from argparse import ArgumentTypeError
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+from ._parser import Commands, WrongUsageError, flag, option
 
-app = typer.Typer(
-    help="A reviewed catalog between an application and its LLM providers.",
-    no_args_is_help=True,
-    add_completion=False,
-    # Plain help needs no import of rich, and a plain traceback shows no locals, which may hold secrets.
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+commands = Commands("A reviewed catalog between an application and its LLM providers.")
+
+_CATALOG = (
+    option(
+        "--catalog", type=Path, metavar="FILE", help="without it: --env, MODELBAY_CATALOG, MODELBAY_ENV, catalog.yaml"
+    ),
+    option("--env", metavar="NAME", help="use catalog-NAME.yaml"),
 )
-
-Catalog = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="The catalog. Without it: --env, MODELBAY_CATALOG, MODELBAY_ENV, catalog.yaml."),
-]
-Env = Annotated[str | None, Option(metavar="NAME", help="Use catalog-NAME.yaml.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Name = Annotated[str, Argument(metavar="NAME", help="A name from the catalog.")]
+_JSON = flag("--json", dest="as_json", help="print JSON")
+_NAME = option("name", metavar="NAME", help="a name from the catalog")
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"modelbay {version('modelbay')}")
-        raise typer.Exit
+def _file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise ArgumentTypeError(f"{text!r} is no file")
+    return Path(text)
 
 
-@app.callback()
-def _root(
-    _: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")] = False,
-) -> None:
-    pass
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise ArgumentTypeError(f"{text!r} is no number of seconds, such as 30 or 0.5")
+    return float(text)
 
 
-@app.command()
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is no date such as 2030-01-31 or 2030-01-31T09:00") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+@commands.add(
+    _NAME,
+    option("prompt", nargs="*", metavar="PROMPT", help="follows any standard input"),
+    option("--system", "-s", metavar="TEXT", help="a system message"),
+    option("--attach", type=_file, action="append", metavar="FILE", help="an image, sound, video or PDF; repeatable"),
+    option("--max-tokens", type=int, metavar="N", help="the most to generate, reasoning included"),
+    option("--temperature", type=float, metavar="X", help="0 is the least random"),
+    option("--top-p", type=float, metavar="X", help="sample from this share of the probability"),
+    option("--seed", type=int, metavar="N", help="for repeatable sampling"),
+    option("--stop", action="append", metavar="TEXT", help="stop before this text; repeatable"),
+    option("--reasoning-effort", metavar="LEVEL", help="such as none, low, medium or high"),
+    option("--timeout", type=_seconds, metavar="SECONDS", help="for the whole call"),
+    flag("--verbose", "-v", help="log the real model, tokens and time"),
+    flag("--json", dest="as_json", help="print the whole response as JSON, without streaming"),
+    *_CATALOG,
+)
 def ask(
-    name: Name,
-    prompt: Annotated[list[str] | None, Argument(metavar="PROMPT", help="Follows any standard input.")] = None,
-    system: Annotated[str | None, Option("--system", "-s", metavar="TEXT", help="A system message.")] = None,
-    attach: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", exists=True, dir_okay=False, help="An image, sound, video or PDF. Repeatable."),
-    ] = None,
-    max_tokens: Annotated[int | None, Option(metavar="N", help="The most to generate, reasoning included.")] = None,
-    temperature: Annotated[float | None, Option(metavar="X", help="0 is the least random.")] = None,
-    top_p: Annotated[float | None, Option(metavar="X", help="Sample from this share of the probability.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="For repeatable sampling.")] = None,
-    stop: Annotated[list[str] | None, Option(metavar="TEXT", help="Stop before this text. Repeatable.")] = None,
-    reasoning_effort: Annotated[str | None, Option(metavar="LEVEL", help="Such as none, low, medium or high.")] = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="For the whole call.")] = None,
-    verbose: Annotated[bool, Option("--verbose", "-v", help="Log the real model, tokens and time.")] = False,
-    catalog: Catalog = None,
-    env: Env = None,
-    as_json: Annotated[bool, Option("--json", help="Print the whole response as JSON, without streaming.")] = False,
+    name: str,
+    prompt: list[str],
+    system: str | None,
+    attach: list[Path] | None,
+    timeout: float | None,
+    verbose: bool,
+    as_json: bool,
+    catalog: Path | None,
+    env: str | None,
+    **settings: Any,
 ) -> None:
     """Ask a model, and stream its answer."""
     from modelbay.registry import load
 
     from ._ask import log_calls, request_from, show_response, show_stream
 
-    request = request_from(
-        " ".join(prompt or ()),
-        system,
-        attach or (),
-        max_tokens=max_tokens,
-        temperature=temperature,
-        top_p=top_p,
-        seed=seed,
-        stop=stop or None,
-        reasoning_effort=reasoning_effort,
-    )
+    request = request_from(" ".join(prompt), system, attach or (), **settings)
     if verbose:
         log_calls()
     with load(catalog, env=env) as registry:
@@ -87,26 +82,33 @@ def ask(
             show_stream(registry.get(name).stream(request, timeout=timeout))
 
 
-@app.command()
+@commands.add(
+    flag("--offline", help="check structure only: read no secret, build no model"),
+    flag("--probe", help="ask each vendor, for free, whether its model is ready"),
+    option("--timeout", type=_seconds, default=10, metavar="SECONDS", help="for each probe (default: 10)"),
+    option("--agents", type=Path, metavar="DIR", help="check these agent files, or this one, too"),
+    _JSON,
+    *_CATALOG,
+)
 def check(
-    offline: Annotated[bool, Option("--offline", help="Check structure only: read no secret, build no model.")] = False,
-    probe: Annotated[bool, Option("--probe", help="Ask each vendor, for free, whether its model is ready.")] = False,
-    timeout: Annotated[float, Option(metavar="SECONDS", min=0, help="For each probe.")] = 10,
-    agents: Annotated[Path | None, Option(metavar="DIR", help="Check these agent files, or this one, too.")] = None,
-    catalog: Catalog = None,
-    env: Env = None,
-    as_json: AsJson = False,
+    offline: bool,
+    probe: bool,
+    timeout: float,
+    agents: Path | None,
+    as_json: bool,
+    catalog: Path | None,
+    env: str | None,
 ) -> None:
     """Boot as the application would, and list every problem."""
     if offline and probe:
-        raise typer.BadParameter("--probe needs secrets and the network, so it cannot go with --offline")
+        raise WrongUsageError("--probe needs secrets and the network, so it cannot go with --offline")
     from ._check import check
 
     check(catalog, env, agents, offline=offline, probe_timeout=timeout if probe else None, as_json=as_json)
 
 
-@app.command()
-def models(catalog: Catalog = None, env: Env = None, as_json: AsJson = False) -> None:
+@commands.add(_JSON, *_CATALOG)
+def models(as_json: bool, catalog: Path | None, env: str | None) -> None:
     """List the catalog's names."""
     from modelbay.catalog import ModelCatalog
 
@@ -115,8 +117,8 @@ def models(catalog: Catalog = None, env: Env = None, as_json: AsJson = False) ->
     list_models(ModelCatalog.from_file(catalog, env=env), as_json)
 
 
-@app.command()
-def explain(name: Name, catalog: Catalog = None, env: Env = None, as_json: AsJson = False) -> None:
+@commands.add(_NAME, _JSON, *_CATALOG)
+def explain(name: str, as_json: bool, catalog: Path | None, env: str | None) -> None:
     """Show where a name leads, as a tree."""
     from ._explain import explain
     from ._facts import offline_boot
@@ -124,12 +126,12 @@ def explain(name: Name, catalog: Catalog = None, env: Env = None, as_json: AsJso
     explain(offline_boot(catalog, env), name, as_json)
 
 
-@app.command()
-def diff(
-    old: Annotated[Path, Argument(metavar="A", help="A catalog.")],
-    new: Annotated[Path, Argument(metavar="B", help="The catalog that is to replace it.")],
-    as_json: AsJson = False,
-) -> None:
+@commands.add(
+    option("old", type=Path, metavar="A", help="a catalog"),
+    option("new", type=Path, metavar="B", help="the catalog that is to replace it"),
+    _JSON,
+)
+def diff(old: Path, new: Path, as_json: bool) -> None:
     """Compare two catalogs; fail if B lacks a name of A."""
     from ._diff import diff
     from ._facts import offline_boot
@@ -137,37 +139,39 @@ def diff(
     diff(offline_boot(old), offline_boot(new), as_json)
 
 
-@app.command()
-def providers(as_json: AsJson = False) -> None:
+@commands.add(_JSON)
+def providers(as_json: bool) -> None:
     """List installed providers and plugins, importing none."""
     from ._providers import list_installed
 
     list_installed(as_json)
 
 
-@app.command()
-def usage(
-    files: Annotated[list[Path], Argument(metavar="FILE", help="Usage logs, plain or .gz; - is standard input.")],
-    by: Annotated[str, Option(metavar="KEYS", help="Any of name, provider, model, owner, tenant.")] = "name,model",
-    since: Annotated[
-        datetime | None, Option(metavar="DATE", help="Only calls from this day or time on, in UTC.")
-    ] = None,
-    before: Annotated[datetime | None, Option(metavar="DATE", help="Only calls before this day or time.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@commands.add(
+    option("files", type=Path, nargs="+", metavar="FILE", help="usage logs, plain or .gz; - is standard input"),
+    option(
+        "--by",
+        default="name,model",
+        metavar="KEYS",
+        help="any of name, provider, model, owner, tenant (default: name,model)",
+    ),
+    option("--since", type=_moment, metavar="DATE", help="only calls from this day or time on, in UTC"),
+    option("--before", type=_moment, metavar="DATE", help="only calls before this day or time"),
+    _JSON,
+)
+def usage(files: list[Path], by: str, since: datetime | None, before: datetime | None, as_json: bool) -> None:
     """Sum up calls, tokens and cost from usage logs."""
     from ._usage import summarise
 
     summarise(files, by, since, before, as_json)
 
 
-@app.command()
-def init(
-    provider: Annotated[str | None, Option(metavar="NAME", help="By default, the simplest installed.")] = None,
-    target: Annotated[str | None, Option(metavar="MODEL", help="The provider's name for the model.")] = None,
-    catalog: Catalog = None,
-    env: Env = None,
-) -> None:
+@commands.add(
+    option("--provider", metavar="NAME", help="by default, the simplest installed"),
+    option("--target", metavar="MODEL", help="the provider's name for the model"),
+    *_CATALOG,
+)
+def init(provider: str | None, target: str | None, catalog: Path | None, env: str | None) -> None:
     """Write a first catalog. It never overwrites a file."""
     from modelbay.catalog import catalog_path
 
@@ -176,8 +180,8 @@ def init(
     init(catalog_path(catalog, env), provider, target)
 
 
-@app.command()
-def schema(catalog: Catalog = None, env: Env = None) -> None:
+@commands.add(*_CATALOG)
+def schema(catalog: Path | None, env: str | None) -> None:
     """Print the catalog's JSON Schema, for editors."""
     from modelbay.registry import Boot
 
@@ -192,8 +196,8 @@ def schema(catalog: Catalog = None, env: Env = None) -> None:
         note("the catalog has problems, and a plugin that did not load is not in the schema; see `modelbay check`.")
 
 
-@app.command()
-def new_plugin(name: Annotated[str, Argument(metavar="NAME", help="The new provider's name.")]) -> None:
+@commands.add(option("name", metavar="NAME", help="the new provider's name"))
+def new_plugin(name: str) -> None:
     """Start a provider plugin in a new folder."""
     from modelbay.testing import new_plugin
 

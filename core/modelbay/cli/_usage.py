@@ -9,13 +9,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import typer
 from msgspec.structs import asdict
 
 from modelbay.llm import UsageError
 from modelbay.meter import Ledger, LoggedCall, LogReader, Totals
 
 from ._output import counted, note, show, show_json, show_table
+from ._parser import WrongUsageError
 
 _COLUMNS = ("CALLS", "FAILED", "ATTEMPTS", "INPUT", "CACHED", "OUTPUT", "USD", "NO-USAGE", "NO-PRICE")
 
@@ -28,9 +28,9 @@ def summarise(
     try:
         ledger.by(dimensions)
     except UsageError as error:
-        raise typer.BadParameter(str(error), param_hint="--by") from None
-    start = (since or datetime.datetime.min).replace(tzinfo=datetime.UTC)
-    end = (before or datetime.datetime.max).replace(tzinfo=datetime.UTC)
+        raise WrongUsageError(f"argument --by: {error}") from None
+    start = since or datetime.datetime.min.replace(tzinfo=datetime.UTC)
+    end = before or datetime.datetime.max.replace(tzinfo=datetime.UTC)
     readers: list[LogReader] = []
     for file in files:
         for call in _calls(file, readers):
