@@ -113,5 +113,9 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation, and spares the walk that would follow at once.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 
-from modelbay.agents import AgentFiles
 from modelbay.catalog import catalog_error
 from modelbay.llm import Observer
 
@@ -41,8 +40,11 @@ def load(
         on_failure.callback(registry.close)
         if register is not None:
             register(registry)
-        files = None if agents is None else AgentFiles(agents, registry)
-        if files:
+        files = None
+        if agents is not None:
+            from modelbay.agents import AgentFiles
+
+            files = AgentFiles(agents, registry)
             boot.problems += files.problems
             boot.warnings += files.warnings
         if boot.problems:

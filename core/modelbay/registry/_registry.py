@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
-from modelbay.agents import AgentTree
 from modelbay.catalog import BadNameError, ModelCatalog, NameTable
 from modelbay.llm import BaseLlm, CatalogError, Problem, Runtime, UnknownModelError, UsageError
 from modelbay.routing import Route
 
 from ._probe import ProbeResult, probe_all
+
+if TYPE_CHECKING:
+    from modelbay.agents import AgentTree
 
 Factory = Callable[[str], BaseLlm]
 
@@ -24,12 +27,10 @@ class LlmRegistry:
 
     Attributes:
         catalog: What `load` made it from.
-        agents: The agents that `load(agents=...)` read.
     """
 
     def __init__(self) -> None:
         self.catalog: ModelCatalog | None = None
-        self.agents = AgentTree()
         self.runtime = Runtime()
         self._factories: NameTable[Factory] = NameTable()
         self._built: dict[str, BaseLlm] = {}
@@ -39,6 +40,13 @@ class LlmRegistry:
         self._lock = threading.Lock()
         self._sealed = False
         self._closers: list[Callable[[], object]] = []
+
+    @cached_property
+    def agents(self) -> AgentTree:
+        """The agents that `load(agents=...)` read."""
+        from modelbay.agents import AgentTree
+
+        return AgentTree()
 
     def register(self, name_or_prefix: str, factory: Factory) -> None:
         """Make `factory` answer for a name, or for a prefix such as `acme/*`. It is given the whole name."""

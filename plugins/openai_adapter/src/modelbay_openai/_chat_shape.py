@@ -31,7 +31,6 @@ _AUDIO_TYPES = (
 _holds_text = holds("text", "content")
 _holds_message = holds("content", "tool_calls", "refusal")
 _ROOT = Place("", {"choices", "usage"}, {"choices": holds("delta", "message")})
-_TEXT_KEYS = ("content", "role")
 _CHOICE_KEYS = {"index", "finish_reason", "logprobs"}
 _CHOICE = Place("choices[0].", {"message", *_CHOICE_KEYS}, {"message": _holds_message})
 _CHUNK_CHOICE = Place("choices[0].", {"delta", *_CHOICE_KEYS}, {"delta": _holds_message})
@@ -66,6 +65,7 @@ class ChatShape(ResponseShape):
         self._renames = Renames()
         self._calls: dict[object, ToolBlock] = {}
         self._thought: Block | None = None
+        self._reasoning_field: Any = None
         self._last: Json = {}
         self._audio = bytearray()
         self._raw_finish: str | None = None
@@ -88,17 +88,11 @@ class ChatShape(ResponseShape):
 
     def feed(self, event: str, document: Json) -> None:
         choices = document.get("choices")
-        if self._in_text and type(choices) is list and len(choices) == 1 and not document.get("usage"):
-            # Most chunks are one more piece of text, and then nothing below has anything to check.
+        if type(choices) is list and len(choices) == 1 and not document.get("usage"):
             choice = choices[0]
             delta = choice.get("delta")
-            if (
-                type(delta) is dict
-                and type(text := delta.get("content")) is str
-                and (len(delta) == 1 or all(held is None for key, held in delta.items() if key not in _TEXT_KEYS))
-                and not (choice.get("finish_reason") or choice.get("index") or "error" in choice)
-            ):
-                self.reply.text(text)
+            ends = choice.get("finish_reason") or choice.get("index") or "error" in choice
+            if type(delta) is dict and not ends and self._continue(delta):
                 return
         self._read_envelope(document)
         if choices is None:
@@ -118,8 +112,29 @@ class ChatShape(ResponseShape):
         """Read the reasoning text of a message or a delta."""
         for field in self.reasoning_fields:
             if text := optional(message, field, str, "choices[0].message"):
-                self._think(text)["field"] = field
+                self._think(text)["field"] = self._reasoning_field = field
                 return
+
+    def _continue(self, delta: Json) -> bool:
+        """Take a chunk that is only one more piece of something under way, as most are. It has nothing to check."""
+        if len(delta) != 1:
+            delta = {key: held for key, held in delta.items() if held is not None and key != "role"}
+            if len(delta) != 1:
+                return False
+        if self._in_text and type(text := delta.get("content")) is str:
+            self.reply.text(text)
+        elif type(text := delta.get(self._reasoning_field)) is str and text:
+            self.reply.reasoning(text)
+        else:
+            try:
+                (call,) = delta["tool_calls"]
+                block, fragment = self._calls[call["index"]], call["function"]["arguments"]
+            except (LookupError, TypeError, ValueError):
+                return False
+            if len(call) != 2 or len(call["function"]) != 1 or type(fragment) is not str:
+                return False
+            self.reply.arguments(block, fragment)
+        return True
 
     def _read_envelope(self, document: Json) -> None:
         reply, self._last = self.reply, document
