@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -86,3 +87,9 @@ def test_a_bad_path_fails_at_once_and_a_later_fault_fails_no_call(log, caplog):
     log.mkdir()
     assert llm.generate("Hi").text == "Hi"
     assert llm.observers[0].total().calls == 1 and "Meter failed" in caplog.text
+
+
+def test_a_pipe_is_refused_with_the_reason(log):
+    os.mkfifo(log)
+    with pytest.raises(UsageError, match="must be a file, not a pipe"):
+        Meter(log)

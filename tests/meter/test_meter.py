@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from modelbay import CallError, Meter, Policy, Price, Totals, Usage, UsageError
-from modelbay.meter import Ledger, LoggedCall
+from modelbay.meter import Ledger, LoggedAttempt, LoggedCall
 from modelbay.testing import Answer, Canned, FakeLlm
 from support import acme
 
@@ -59,6 +59,23 @@ def test_only_a_request_that_was_turned_down_surely_used_nothing(boot_acme, vend
     with pytest.raises(CallError):
         boot_acme([acme.entry(vendor)], observers=[meter := Meter()]).get("fast").generate("Hi")
     assert meter.total() == Totals(calls=1, failed_calls=1, attempts=1, without_usage=without_usage)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "error_type", "without_usage"),
+    [
+        ("cancelled", None, 1),
+        ("failed", "TruncatedStreamError", 1),
+        ("failed", "RateLimitError", 1),
+        ("failed", "InvalidOutputError", 0),
+    ],
+)
+def test_the_running_counts_of_a_stream_that_broke_off_are_a_lower_bound(outcome, error_type, without_usage):
+    names = {"provider": "p", "model": "m", "outcome": outcome}
+    attempt = LoggedAttempt(**names, error_type=error_type, input_tokens=100, output_tokens=2)
+    ledger, at = Ledger(), datetime.datetime.now(datetime.UTC)
+    ledger.add(LoggedCall(**names, v=1, at=at, name="fast", seconds=0, attempts=[attempt]))
+    assert (ledger.total().output_tokens, ledger.total().without_usage) == (2, without_usage)
 
 
 def test_the_loser_of_a_hedge_may_have_been_billed(boot_acme, vendor):

@@ -22,6 +22,8 @@ _TURNED_DOWN = frozenset(
     f"{kind}Error"
     for kind in ("RateLimit", "Quota", "Authentication", "InvalidRequest", "ModelNotFound", "ContextLength")
 )
+#: Errors that are found in a reply that has ended, so that its counts are final.
+_FOUND_AT_THE_END = frozenset({"EmptyResponseError", "InvalidOutputError", "InvalidToolCallError"})
 
 
 class Totals(Struct):
@@ -63,8 +65,13 @@ class Ledger:
             totals.attempts += 1
             _add_amounts(totals, attempt)
             tokens = (attempt.input_tokens, attempt.output_tokens)
-            totals.without_usage += None in tokens and attempt.error_type not in _TURNED_DOWN
-            totals.without_price += attempt.cost is None and tokens != (None, None)
+            if tokens == (None, None):
+                totals.without_usage += attempt.error_type not in _TURNED_DOWN
+            else:
+                # Some vendors send running counts, so a stream that broke off may have both and still lack some.
+                has_ended = attempt.outcome == "ok" or attempt.error_type in _FOUND_AT_THE_END
+                totals.without_usage += None in tokens or not has_ended
+                totals.without_price += attempt.cost is None
 
     def total(self) -> Totals:
         return self.by(()).get((), Totals())

@@ -61,7 +61,8 @@ class LogWriter:
         try:
             open(self._path, "a+b").close()
         except OSError as error:
-            raise UsageError(f"cannot write the usage log {self._path}: {error.strerror}") from None
+            cause = error.strerror or "it must be a file, not a pipe or a terminal"
+            raise UsageError(f"cannot write the usage log {self._path}: {cause}") from None
 
     def write(self, call: LoggedCall) -> None:
         line = msgspec.json.encode(call) + b"\n"
