@@ -40,6 +40,11 @@ def test_groups_and_periods(run):
     assert run("usage", SAMPLE, "--by", "team").status == 2
 
 
+def test_a_file_that_is_named_twice_counts_once(run):
+    Path("current.jsonl").symlink_to(SAMPLE)
+    assert run("usage", SAMPLE, "current.jsonl", SAMPLE, "--json").json["total"]["calls"] == 4
+
+
 def test_several_files_gzip_and_standard_input(run):
     Path("old.jsonl.gz").write_bytes(gzip.compress(LOG))
     assert run("usage", SAMPLE, "old.jsonl.gz", "-", "--json", stdin=LOG).json["total"]["calls"] == 12

@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import os
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -32,7 +33,8 @@ def summarise(
     start = since or datetime.datetime.min.replace(tzinfo=datetime.UTC)
     end = before or datetime.datetime.max.replace(tzinfo=datetime.UTC)
     readers: list[LogReader] = []
-    for file in files:
+    # Patterns that overlap, or a link to the current log, name a file twice.
+    for file in {os.path.realpath(file): file for file in files}.values():
         for call in _calls(file, readers):
             if start <= call.at < end:
                 ledger.add(call)
