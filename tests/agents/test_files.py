@@ -160,6 +160,7 @@ def test_sampling_settings_and_the_static_instruction_are_sent(folder, registry)
         ("name: a\nmodel: fast\nsub_agents: [../b.yaml]", "3: '../b.yaml' is absolute or leads out"),
         ("name: a\nmodel: fast\nsub_agents: [root_agent.yaml]", "3: a loop: root_agent.yaml -> root_agent.yaml"),
         ("name: a\nmodel: fast\ngenerate_content_config:\n  temperature: hot", "4: `generate_content_config.temp"),
+        ("name: a\nmodel: fast\ngenerate_content_config:\n  maxOuputTokens: 9", "4: unknown key 'maxOuputTokens' in"),
         ("name: a\n  model: fast", "2: the file is not valid YAML"),
         ("", "1: the file holds no agent"),
     ],
@@ -211,3 +212,9 @@ def test_any_structure_gives_agents_or_problems(folder, registry):
         except CatalogError as error:
             outcomes.add(type(error))
     assert outcomes == {modelbay.AgentTree, CatalogError}
+
+
+def test_no_setting_of_adks_is_taken_for_a_misspelling(models):
+    fields = pytest.importorskip("google.genai.types").GenerateContentConfig.model_fields
+    config = dict.fromkeys(key for name, field in fields.items() for key in (name, field.alias))
+    assert models(a=yaml.dump({"name": "a", "model": "fast", "generate_content_config": config})) == {"a": "fast"}

@@ -32,8 +32,11 @@ _KEYS_BY_CLASS = {
     "LoopAgent": (*_COMMON_KEYS, "max_iterations"),
     **dict.fromkeys(("Workflow", "FunctionNode", "JoinNode", "Node", "BaseNode", "BaseAgent", "ManagedAgent")),
 }
-_RENAMED_SETTINGS = {"max_output_tokens": "max_tokens", "stop_sequences": "stop"}
-_SETTINGS = {"temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty", "max_tokens", "stop"}
+_SETTINGS = {
+    **{name: name for name in ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")},
+    "max_output_tokens": "max_tokens",
+    "stop_sequences": "stop",
+}
 _DOTTED = re.compile(r"\w*(\.\w+)+")
 
 
@@ -130,6 +133,8 @@ def _settings(config: object, checker: Checker) -> Settings | None:
     shared: Map = Map().at(config.line)
     for key, value in config.items():
         name = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key)
-        if (name := _RENAMED_SETTINGS.get(name, name)) in _SETTINGS:
-            shared[name], shared.lines[name] = value, config.lines[key]
+        if ours := _SETTINGS.get(name):
+            shared[ours], shared.lines[ours] = value, config.lines[key]
+        elif name in _SETTINGS.values() or suggestion(name, _SETTINGS):
+            checker.unknown_key(config.lines[key], key, _SETTINGS, "generate_content_config")
     return checker.struct(Settings, shared, "generate_content_config")
