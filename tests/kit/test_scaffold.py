@@ -1,11 +1,12 @@
 """`modelbay new-plugin`: what it writes installs, is discovered, passes its own tests and answers."""
 
+import subprocess
 import sys
 
 import pytest
 
 import modelbay
-from modelbay.testing import Recording, load_recordings, new_plugin
+from modelbay.testing import Canned, Recording, load_recordings, new_plugin
 from support.environments import install_beside, new_environment, run, uv
 
 
@@ -29,6 +30,11 @@ def test_from_the_command_to_a_call_in_a_new_environment(tmp_path, vendor, monke
     vendor.play(lambda request: made_up["stream" if request.json["stream"] else "plain"].canned())
     assert run(programs / "modelbay", "ask", "fast", "Hello", cwd=project).strip() == "Bonjour, ça va ?"
     assert vendor.requests[0].headers["authorization"] == "Bearer made-up-key"
+
+    vendor.play(Canned.json({"error": {"message": "wrong key"}}, 401))
+    refused = subprocess.run([programs / "python", "tests/record.py"], cwd=project, capture_output=True, text=True)
+    assert refused.returncode == 1 and "wrong key" in refused.stderr
+    assert load_recordings(project / "tests/recordings") == list(made_up.values())
 
     order = ("plain", "stream", "tool_call", "tool_call_stream", "token_limit")
     vendor.play(*(made_up[name].canned() for name in order))
