@@ -10,12 +10,19 @@ import modelbay
 HERE = Path(__file__).parent
 
 
+def text_of(response: modelbay.LlmResponse) -> str:
+    """A token limit or a safety stop is no error, and must not pass for a whole answer."""
+    if response.finish_reason is modelbay.FinishReason.STOP:
+        return response.text
+    return f"{response.text} [unfinished: {response.finish_reason}]"
+
+
 def handle(ticket: str, agents: modelbay.AgentTree) -> None:
     choice = agents["router"].generate(ticket).text
     # Anything but a clear "only note it" gets the more careful treatment.
     if choice.strip(" .\n").lower() != "summariser":
-        print("Answer:", agents["resolver"].generate(ticket).text)
-    print("Summary:", agents["summariser"].generate(ticket).text)
+        print("Answer:", text_of(agents["resolver"].generate(ticket)))
+    print("Summary:", text_of(agents["summariser"].generate(ticket)))
 
 
 def main() -> None:

@@ -84,6 +84,13 @@ def test_prod_falls_back_to_openai(prod):
     assert result.stdout == "Answer: From OpenAI\nSummary: From OpenAI\n"
 
 
+def test_an_answer_that_was_cut_off_is_marked(prod):
+    reply = google_wire.answer("From")
+    reply["candidates"][0]["finishReason"] = "MAX_TOKENS"
+    prod.vertex.play(Canned.json(reply))
+    assert prod.run().stdout.startswith("Answer: From [unfinished: max_tokens]\n")
+
+
 def test_prod_fails_at_boot_without_even_the_fallbacks_secret(prod):
     del prod.secrets["OPENAI_API_KEY"]
     result = prod.run()
