@@ -57,9 +57,9 @@ def run(monkeypatch, capsys):
 def spawn():
     """Starts `python -m modelbay` as a process of its own."""
 
-    def spawn(*arguments, python=(), stdin=subprocess.DEVNULL, **variables):
+    def spawn(*arguments, python=(), stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **variables):
         command = [sys.executable, *python, "-m", "modelbay", *arguments]
-        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": stderr}
         return subprocess.Popen(command, env=os.environ | variables, text=True, **pipes)
 
     return spawn

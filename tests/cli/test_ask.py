@@ -107,7 +107,7 @@ def test_timeout(run, vendor):
 @pytest.mark.parametrize(
     ("arguments", "stdin", "status", "message"),
     [
-        (["m"], b" \n", 2, "no prompt"),
+        (["m"], b" \n", 2, "no prompt after the name 'm'"),
         (["m"], b"\xff\xfe", 2, "not UTF-8"),
         (["m", "caf\udce9"], b"", 2, "not UTF-8"),
         (["m", "Hi", "--max-tokens", "0"], b"", 2, "above 0"),
@@ -146,3 +146,8 @@ def test_verbose_names_the_real_model_and_a_narrow_encoding_is_no_crash(spawn, v
     with spawn("ask", "m", "-v", stdin=subprocess.PIPE, PYTHONIOENCODING="ascii") as process:
         out, err = process.communicate("Hi")
     assert out == "caf\\xe9\n" and "model='some-model'" in err
+
+
+def test_on_a_terminal_the_log_does_not_run_into_the_answer(spawn):
+    with spawn("ask", "m", "Hi", "-v", stderr=subprocess.STDOUT) as process:
+        assert process.communicate()[0].startswith("Paris\ncall name='m'")

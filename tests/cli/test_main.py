@@ -56,6 +56,9 @@ def test_providers_lists_broken_and_duplicate_plugins_without_importing_them(run
 def test_new_plugin_makes_a_folder_once(run):
     made = run("new-plugin", "sample")
     assert made.status == 0 and Path(made.out.strip(), "pyproject.toml").is_file()
+    assert "README.md" in made.err and "warning" not in made.err
+    for taken in ("local", "vllm"):  # a provider's name, and a distribution's
+        assert "warning: modelbay-vllm" in run("new-plugin", taken).err
     for name in ("sample", "../out"):
         refused = run("new-plugin", name)
         assert (refused.status, refused.out) == (1, "") and refused.err
@@ -66,6 +69,7 @@ def test_new_plugin_makes_a_folder_once(run):
     [
         ((), "new-plugin"),
         (("aks",), "invalid choice"),
+        (("--env", "prod", "check"), "options follow the command"),
         (("ask",), "NAME"),
         (("check", "--ofline"), "--ofline"),
         (("diff", "one.yaml"), "required: B"),

@@ -27,7 +27,7 @@ from ._parser import WrongUsageError
 _QUIET_INPUT_SECONDS = 3
 
 
-def request_from(prompt: str, system: str | None, files: Sequence[Path], **settings: Any) -> LlmRequest:
+def request_from(name: str, prompt: str, system: str | None, files: Sequence[Path], **settings: Any) -> LlmRequest:
     """Standard input, if there is any, and then the prompt."""
     try:
         defaults = Settings(**settings)
@@ -39,7 +39,9 @@ def request_from(prompt: str, system: str | None, files: Sequence[Path], **setti
     except InvalidRequestError as error:
         raise WrongUsageError(str(error).replace("; pass `mime_type`", "")) from None
     if not text:
-        raise WrongUsageError("there is no prompt; give it as an argument or on standard input")
+        raise WrongUsageError(
+            f"there is no prompt after the name {name[:80]!r}; give it as an argument or on standard input"
+        )
     messages = [Message.system(system)] if system else []
     return LlmRequest([*messages, Message.user(*media, text)]).with_defaults(defaults)
 
@@ -57,8 +59,11 @@ def _standard_input(prompt: str) -> str:
 
 
 def log_calls() -> None:
+    """A call is logged while its answer is still being shown, so the line is held until the exit."""
+    from logging.handlers import MemoryHandler
+
     log = logging.getLogger("modelbay")
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(MemoryHandler(100, logging.WARNING, logging.StreamHandler()))
     log.setLevel(logging.INFO)
 
 

@@ -72,7 +72,7 @@ def ask(
 
     from ._ask import log_calls, request_from, show_response, show_stream
 
-    request = request_from(" ".join(prompt), system, attach or (), **settings)
+    request = request_from(name, " ".join(prompt), system, attach or (), **settings)
     if verbose:
         log_calls()
     with load(catalog, env=env) as registry:
@@ -199,8 +199,13 @@ def schema(catalog: Path | None, env: str | None) -> None:
 @commands.add(option("name", metavar="NAME", help="the new provider's name"))
 def new_plugin(name: str) -> None:
     """Start a provider plugin in a new folder."""
+    from modelbay.installed import installed_providers
     from modelbay.testing import new_plugin
 
-    from ._output import show
+    from ._output import note, show
 
-    show(str(new_plugin(name, Path())))
+    folder = new_plugin(name, Path())
+    show(str(folder))
+    for other in {p.distribution for p in installed_providers() if name == p.name or folder.name == p.distribution}:
+        note(f"warning: {other} has this name already, and installing yours would replace it or clash with it.")
+    note(f"{folder / 'README.md'} has the next steps.")

@@ -64,7 +64,10 @@ class Commands:
         commands = parser.add_subparsers(title="commands", metavar="COMMAND")
         for name, (handler, _) in self._commands.items():
             commands.add_parser(name, help=handler.__doc__)
-        if parser.parse_args(arguments).version:
+        given, unknown = parser.parse_known_args(arguments)
+        if unknown:
+            parser.error(f"options follow the command: modelbay COMMAND {unknown[0]}")
+        if given.version:
             from importlib.metadata import version
 
             from ._output import show
