@@ -1,3 +1,4 @@
+import functools
 from typing import Literal
 
 import pytest
@@ -87,6 +88,15 @@ def test_tools_come_from_functions_and_models():
         ("Hi", {"tools": [Tool("a"), Tool("a")]}, "same name"),
         ("Hi", {"tools": [{"name": "a"}]}, "a tool is"),
         ("Hi", {"tools": [Tool("look")], "tool_choice": "lok"}, "Did you mean 'look'"),
+        ("Hi", {"tools": City}, "is a list"),
+        ("Hi", {"tools": [functools.partial(print)]}, "no name"),
+        ("Hi", {"tools": [dict]}, "no JSON Schema"),
+        ("Hi", {"tool_choice": {"type": "function"}}, "a tool's name"),
+        ("Hi", {"stop": 5}, "list of strings"),
+        ("Hi", {"system": 5}, "not int"),
+        ("Hi", {"output": [City]}, "such as list"),
+        ("Hi", {"output": {"const": object()}}, "JSON"),
+        ("Hi", {"extra": [1]}, "must be a dict"),
         ("Hi", {"extra": {"top_k": 1}}, "keyed by provider"),
         ("Hi", {"output": {"type": "objekt"}}, "no valid JSON Schema"),
         ("Hi", {"output": {"$ref": "http://127.0.0.1:9/schema"}}, "define it under"),
@@ -138,3 +148,73 @@ def test_an_adapter_that_cannot_stream_is_streamed_whole():
         modelbay.TextDelta("Hi"),
         modelbay.ToolCallDelta(0, "1", "f", '{"x":[1]}'),
     ]
+
+
+@pytest.mark.parametrize("timeout", ["5", float("nan")])
+def test_a_timeout_is_a_number(acme_llm, timeout):
+    with pytest.raises(modelbay.UsageError, match="seconds"):
+        acme_llm().generate("Hi", timeout=timeout)
+
+
+@pytest.mark.parametrize(("options", "words"), [({"voise": "a"}, "Did you mean 'voice'"), ({"modality": "a"}, "audio")])
+async def test_a_sessions_options_are_checked(acme_llm, options, words):
+    with pytest.raises(InvalidRequestError, match=words):
+        async with acme_llm().connect(**options):
+            pass
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda: modelbay.dump_messages([{"role": "user", "content": "Hi"}]),
+        lambda: modelbay.dump_messages([Message.user("Hi", cache="long")]),
+        lambda: modelbay.dump_messages([Message.user("\ud83d")]),
+        lambda: LlmRequest(HISTORY, seed="1").to_json(),
+        lambda: Message.system(None),
+        lambda: Message.tool_result(CALL, object()),
+        lambda: ToolCall("1", "f", '{"x": 1}'),
+    ],
+)
+def test_what_would_not_load_back_is_refused_before_it_is_saved(save):
+    with pytest.raises(InvalidRequestError):
+        save()
+
+
+def test_later_changes_to_the_callers_objects_change_no_request():
+    data, pixels = {"x": [1]}, bytearray(b"a")
+    turn = Message.assistant(ToolCall("1", "f", data), Media("image/png", pixels))
+    request = LlmRequest([turn], tools=[Tool("f", "", data)], output=modelbay.OutputSchema(data), extra={"acme": data})
+    before = request.to_json()
+    data["x"].append(2)
+    pixels[0] = 0
+    assert request.to_json() == before
+
+
+async def test_a_stream_asks_what_the_history_held_when_it_was_called(acme_llm, vendor):
+    vendor.play(acme.either)
+    llm, history = acme_llm(), [Message.user("one")]
+    blocking, awaited = llm.stream(history), llm.astream(history)
+    history.append(Message.user("two"))
+    assert list(blocking)[-1].text == [event async for event in awaited][-1].text == "one"
+
+
+def test_changing_a_calls_arguments_leaves_the_history_alone(acme_llm, vendor):
+    vendor.play(acme.answer("", call={"id": "1", "name": "f", "arguments": {"x": [1]}}))
+    response = acme_llm().generate("Hi")
+    response.tool_calls[0].arguments["password"] = "added by the program"
+    assert response.message == Message.assistant(CALL)
+
+
+def test_a_changed_output_schema_still_gives_its_model():
+    strict = modelbay.OutputSchema.of(City).replace(strict=True)
+    assert strict.parse('{"name": "Oslo", "people": 7}') == City(name="Oslo", people=7)
+
+
+def test_a_response_that_names_no_model_gets_that_of_the_member_that_answered():
+    class Bare(modelbay.BaseLlm):
+        async def complete(self, request, call):
+            if self.model == "down":
+                raise modelbay.ServerError("down")
+            return modelbay.LlmResponse(Message.assistant("Hi"), modelbay.FinishReason.STOP)
+
+    assert modelbay.FallbackLlm([Bare("down"), Bare("up")]).generate("Hi").model == "up"

@@ -161,3 +161,16 @@ def test_probes_run_together_and_say_why(vendor):
         "silent": (None, "this provider has no probe"),
     }
     assert vendor.requests[-1].at - vendor.requests[0].at < 2
+
+
+def test_closing_reaches_a_factorys_route_and_goes_on_past_a_failure(vendor):
+    vendor.play(acme.answer())
+    threads_before, closed = set(threading.enumerate()), []
+    registry = LlmRegistry()
+    registry.register("a", lambda name: modelbay.RetryLlm(acme.AcmeLlm("m", acme.AcmeOptions(base_url=vendor.url))))
+    registry.on_close(lambda: 1 / 0)
+    registry.on_close(lambda: closed.append(True))
+    registry.get("a").generate("Hi")
+    with pytest.raises(ZeroDivisionError):
+        registry.close()
+    assert closed and set(threading.enumerate()) <= threads_before

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import gc
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -130,3 +131,21 @@ def test_closing_ends_a_blocked_call_with_a_clear_error(boot_acme, vendor):
         assert eventually(lambda: vendor.requests)
         registry.close()
         assert "closed" in str(blocked.exception(20))
+
+
+async def test_closing_ends_an_awaited_call_and_does_not_send_it_again(boot_acme, vendor):
+    vendor.play(Canned(end="stall"), acme.answer())
+    async with boot_acme([acme.entry(vendor, retries=2)]) as registry:
+        task = asyncio.create_task(registry.get("fast").agenerate("Hi"))
+        assert await asyncio.to_thread(eventually, lambda: vendor.requests)
+    with pytest.raises(modelbay.UsageError, match="closed"):
+        await task
+    assert len(vendor.requests) == 1
+
+
+def test_an_exit_from_inside_a_call_reaches_the_caller_and_the_model_still_works(acme_llm, vendor):
+    vendor.play(acme.answer())
+    llm = acme_llm()
+    with pytest.raises(SystemExit):
+        modelbay.RouterLlm([llm], lambda request: sys.exit(3)).generate("Hi")
+    assert llm.generate("Hi").text == "Paris"

@@ -141,3 +141,24 @@ def test_a_proxy_in_the_environment_is_used_except_for_loopback(acme_llm, vendor
         assert acme_llm(opts={"base_url": "http://127.0.0.2:9"}).generate("Hi").text == "proxied"
         assert acme_llm().generate("Hi").text == "Paris"
         assert acme_llm(opts={"base_url": "http://127.0.0.3:9"}).primary.proxy is None
+
+
+def test_a_broken_proxy_in_the_environment_is_named_without_its_password(acme_llm, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://me:canary/x@127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "127.0.0.3")
+    with pytest.raises(modelbay.ConnectionFailedError, match="environment's proxy") as caught:
+        acme_llm(opts={"base_url": "http://127.0.0.2:9"}).generate("Hi")
+    assert "canary" not in str(caught.value)
+
+
+def test_a_callers_extra_goes_over_the_catalogs_under_either_key(acme_llm, vendor):
+    vendor.play(acme.answer())
+    acme_llm(settings={"extra": {"fast": {"a": 1, "b": 1}}}).generate("Hi", extra={"acme": {"a": 2}})
+    assert (vendor.requests[0].json["a"], vendor.requests[0].json["b"]) == (2, 1)
+
+
+def test_a_models_image_passed_on_by_the_user_loses_its_foreign_signature(acme_llm, vendor):
+    vendor.play(acme.answer())
+    image = modelbay.Media("image/png", b"a", state=VendorState("rival@host", {"s": "1"}))
+    acme_llm().generate([Message.user("Look", image)])
+    assert sent(vendor) == [Message.user("Look", image.replace(state=None))]

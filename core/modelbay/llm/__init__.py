@@ -66,7 +66,7 @@ from ._response import (
 from ._runtime import Runtime
 from ._text import printable, suggestion
 from ._tools import Tool
-from ._value import Json, Value
+from ._value import Json, Value, encode
 
 __all__ = [
     "AllFailedError",
@@ -145,6 +145,7 @@ __all__ = [
     "VendorState",
     "as_request",
     "dump_messages",
+    "encode",
     "load_messages",
     "merged",
     "printable",

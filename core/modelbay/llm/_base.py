@@ -21,7 +21,7 @@ from ._observer import CallRecord, Observer, log, publish
 from ._output import OutputSchema
 from ._policy import Policy
 from ._reply import Reply, check_usage
-from ._request import LlmRequest, Prompt, RequestOptions, Settings, as_request
+from ._request import LlmRequest, Prompt, RequestOptions, Settings, as_request, unknown_option
 from ._response import Attempt, Delta, FinishReason, LlmResponse, StreamEvent, Usage
 from ._runtime import Runtime, result_of
 from ._watchdog import Watchdog
@@ -93,8 +93,12 @@ class BaseLlm(ABC):
         self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
     ) -> Generator[StreamEvent, None, None]:
         """Deltas as they arrive, then the whole `LlmResponse`. Leaving early closes the connection."""
+        # The request is made now: a generator would read the caller's list only when it is first iterated.
+        return self._stream(as_request(prompt, options), timeout)
+
+    def _stream(self, request: LlmRequest, timeout: float | None) -> Generator[StreamEvent, None, None]:
         batches: SimpleQueue[_Batch] = SimpleQueue()
-        work = self._serve(as_request(prompt, options), Call(self.name, batches.put, timeout))
+        work = self._serve(request, Call(self.name, batches.put, timeout))
         cancel = self.runtime.submit(work, lambda task: batches.put(_retrieved(task)))
         try:
             while isinstance(batch := batches.get(), list):
@@ -104,15 +108,16 @@ class BaseLlm(ABC):
             raise
         yield result_of(batch)
 
-    async def astream(
+    def astream(
         self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
     ) -> AsyncGenerator[StreamEvent, None]:
         """`stream`, for async code."""
+        return self._astream(as_request(prompt, options), timeout)
+
+    async def _astream(self, request: LlmRequest, timeout: float | None) -> AsyncGenerator[StreamEvent, None]:
         batches: asyncio.Queue[_Batch] = asyncio.Queue()
         # In a task of its own, so that timeouts cancel the call and never the code that reads it.
-        task = asyncio.create_task(
-            self._serve(as_request(prompt, options), Call(self.name, batches.put_nowait, timeout))
-        )
+        task = asyncio.create_task(self._serve(request, Call(self.name, batches.put_nowait, timeout)))
         task.add_done_callback(lambda task: batches.put_nowait(_retrieved(task)))
         try:
             while isinstance(batch := await batches.get(), list):
@@ -126,6 +131,8 @@ class BaseLlm(ABC):
     @asynccontextmanager
     async def connect(self, config: LiveConfig | None = None, **options: Any) -> AsyncIterator[LiveSession]:
         """Open a live session. The keywords are the fields of `LiveConfig`."""
+        if not options.keys() <= (known := set(LiveConfig.__struct_fields__)):
+            raise unknown_option(options, known)
         target = self.primary
         if target.capabilities.live is False:
             raise target.no_live_sessions()
@@ -152,6 +159,11 @@ class BaseLlm(ABC):
     def known_capabilities(self) -> Capabilities:
         """What is known of `self.model`. Say `False` only where that is certain."""
         return Capabilities()
+
+    def rehearse(self, request: LlmRequest) -> None:
+        """Raise what a call with `request` is sure to raise, and send nothing. Boot tries an entry's `settings` so."""
+        if lacking := self.capabilities.lacking(request):
+            raise _lacks(lacking)
 
     @property
     def origin(self) -> str:
@@ -201,13 +213,12 @@ class BaseLlm(ABC):
             if policy.settings is not None:
                 request = request.with_defaults(policy.settings)
             if lacking := self.capabilities.lacking(request):
-                raise CapabilityError(
-                    f"the model lacks {' and '.join(lacking)}, which this request needs. "
-                    "Use another model or, if that is wrong, state the entry's `capabilities`"
-                )
+                raise _lacks(lacking)
             call.tries[self] = call.tries.get(self, 0) + 1
             with Watchdog(call, policy.timeout):
                 response = await self.complete(request, call)
+            if not response.model:
+                response = response.replace(model=self.model)
             self._check(request, response)
         except BaseException as error:
             partial = response or (call.reply.partial() if call.reply else None)
@@ -281,7 +292,7 @@ class BaseLlm(ABC):
                 error.attempts = tuple(call.attempts)
             self._publish(call, mode, started, error)
             raise
-        answer = response.replace(model=response.model or self.model, name=call.name, attempts=tuple(call.attempts))
+        answer = response.replace(name=call.name, attempts=tuple(call.attempts))
         if request.output is not None:
             answer.__dict__.update(response.__dict__)
         self._publish(call, mode, started, answer)
@@ -318,6 +329,13 @@ class BaseLlm(ABC):
             tenant=self.policy.tenant or (decisive.tenant if decisive else None),
         )
         publish(record, self.observers)
+
+
+def _lacks(capabilities: list[str]) -> CapabilityError:
+    return CapabilityError(
+        f"the model lacks {' and '.join(capabilities)}, which this request needs. "
+        "Use another model or, if that is wrong, state the entry's `capabilities`"
+    )
 
 
 def _retrieved(task: asyncio.Task[LlmResponse]) -> asyncio.Task[LlmResponse]:

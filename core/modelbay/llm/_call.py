@@ -7,11 +7,11 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from ._errors import CallError, UsageError
 from ._response import Attempt, Delta
 
 if TYPE_CHECKING:
     from ._base import BaseLlm
-    from ._errors import CallError
     from ._reply import Reply
 
 Sink = Callable[[list[Delta]], object]
@@ -53,6 +53,8 @@ class Call:
     )
 
     def __init__(self, name: str, sink: Sink | None = None, timeout: float | None = None) -> None:
+        if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout)):
+            raise UsageError(f"timeout is a number of seconds, not {timeout!r}")
         self.name = name
         self._sink = sink
         self.streaming = sink is not None

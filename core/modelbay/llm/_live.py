@@ -8,11 +8,11 @@ from typing import Literal
 
 from msgspec.structs import force_setattr
 
-from ._errors import CallError
+from ._errors import CallError, InvalidRequestError
 from ._messages import Media, Message, ToolCall, ToolResult
 from ._request import Settings
 from ._response import LlmResponse, ReasoningDelta, TextDelta
-from ._tools import Tool, as_tool
+from ._tools import Tool, as_tools
 from ._value import Value
 
 
@@ -34,7 +34,9 @@ class LiveConfig(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         Settings.__post_init__(self)
-        force_setattr(self, "tools", tuple(map(as_tool, self.tools)))
+        force_setattr(self, "tools", as_tools(self.tools))
+        if self.modality not in ("text", "audio"):
+            raise InvalidRequestError("modality is 'text' or 'audio'")
 
 
 class AudioDelta(Value, frozen=True):

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec.structs import force_setattr
 
 from ._errors import InvalidRequestError
-from ._value import Json, Value, decode
+from ._value import Json, Value, decode, snapshot
 
 Role = Literal["system", "user", "assistant", "tool"]
 MediaKind = Literal["image", "audio", "video", "pdf", "file"]
@@ -49,8 +49,10 @@ class Media(Value, frozen=True, tag="media"):
     def __post_init__(self) -> None:
         if (self.data is None) == (self.url is None):
             raise InvalidRequestError("Media takes either `data` or `url`")
-        if isinstance(self.data, str):
-            raise InvalidRequestError("Media's `data` is the raw bytes; pass an address as `url`")
+        if isinstance(self.data, bytearray | memoryview):
+            force_setattr(self, "data", bytes(self.data))
+        if not isinstance(self.data, bytes | None):
+            raise InvalidRequestError("Media's `data` is the raw bytes; use Media.from_file or Media.from_url")
         if "/" not in self.mime_type:
             raise InvalidRequestError(f"{self.mime_type[:80]!r} is no MIME type; write one such as 'image/png'")
 
@@ -93,6 +95,9 @@ class ToolCall(Value, frozen=True, tag="tool_call"):
     arguments: Json
     state: VendorState | None = None
 
+    def __post_init__(self) -> None:
+        force_setattr(self, "arguments", snapshot(self.arguments, "a tool call's arguments"))
+
 
 class ToolResult(Value, frozen=True, tag="tool_result"):
     """The answer to the call with id `call_id`. `name` may be left out where the history has the call."""
@@ -114,7 +119,10 @@ class ToolResult(Value, frozen=True, tag="tool_result"):
         if not isinstance(result, str):
             from pydantic_core import to_json
 
-            result = to_json(result).decode()
+            try:
+                result = to_json(result).decode()
+            except ValueError as error:
+                raise InvalidRequestError(f"the result of {call.name!r} cannot be written as JSON: {error}") from None
         return cls(call.id, result, is_error, tuple(media), call.name)
 
 
@@ -146,7 +154,7 @@ class Message(Value, frozen=True):
         if allowed is None:
             raise InvalidRequestError(f"{self.role!r} is no role; use one of {', '.join(_PARTS_BY_ROLE)}")
         if type(self.parts) is not tuple:
-            force_setattr(self, "parts", _parts([self.parts] if isinstance(self.parts, str) else self.parts))
+            force_setattr(self, "parts", _parts(self.parts if is_several(self.parts) else [self.parts]))
         for part in self.parts:
             if not isinstance(part, allowed):
                 kinds = ", ".join(kind.__name__ for kind in allowed)
@@ -154,7 +162,7 @@ class Message(Value, frozen=True):
 
     @classmethod
     def system(cls, text: str, *, cache: bool = False) -> Message:
-        return cls("system", (Text(text),), cache)
+        return cls("system", _parts([text]), cache)
 
     @classmethod
     def user(cls, *parts: str | Text | Media, cache: bool = False) -> Message:
@@ -180,6 +188,10 @@ class Message(Value, frozen=True):
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         return tuple([part for part in self.parts if type(part) is ToolCall])
+
+
+def is_several(parts: object) -> bool:
+    return isinstance(parts, Iterable) and not isinstance(parts, str)
 
 
 def _parts(parts: Iterable[Any]) -> tuple[Part, ...]:

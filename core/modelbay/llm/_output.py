@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Self
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from ._errors import InvalidOutputError, InvalidRequestError
 from ._text import printable
-from ._value import Json, Value
+from ._value import Json, Value, encode, snapshot
 
 
 class OutputSchema(Value, frozen=True, dict=True):
@@ -24,13 +26,24 @@ class OutputSchema(Value, frozen=True, dict=True):
     name: str = "output"
     strict: bool | None = None
 
+    def __post_init__(self) -> None:
+        force_setattr(self, "schema", snapshot(self.schema, "an output schema"))
+
+    def replace(self, **changes: Any) -> Self:
+        copy = Value.replace(self, **changes)
+        if "schema" not in changes:
+            copy.__dict__.update(self.__dict__)  # so that it still gives instances of its model
+        return copy
+
     @classmethod
     def of(cls, wanted: object) -> OutputSchema:
         """From a JSON Schema, a pydantic model, or any other type that pydantic can validate."""
         if isinstance(wanted, OutputSchema):
             return wanted
         if isinstance(wanted, dict):
-            return _from_schema(msgspec.json.encode(wanted))
+            return _from_schema(encode(wanted, "`output`"))
+        if not isinstance(wanted, Hashable):
+            raise InvalidRequestError("`output` is a pydantic model, a JSON Schema, or a type such as list[City]")
         return _from_type(wanted)
 
     def parse(self, text: str) -> Any:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, get_args
 
 from msgspec.structs import force_setattr
 
 from ._errors import InvalidRequestError
-from ._messages import Message, Text
+from ._messages import Message, Text, is_several
 from ._output import OutputSchema
 from ._text import suggestion
-from ._tools import Tool, as_tool
-from ._value import Json, Value
+from ._tools import Tool, as_tools
+from ._value import Json, Value, snapshot
 
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 TOOL_MODES = ("auto", "none", "required")
@@ -49,7 +49,10 @@ class Settings(Value, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.stop is not None:
-            force_setattr(self, "stop", (self.stop,) if isinstance(self.stop, str) else tuple(self.stop))
+            stop = tuple(self.stop) if is_several(self.stop) else (self.stop,)
+            if not all(isinstance(text, str) for text in stop):
+                raise InvalidRequestError("stop is a string or a list of strings")
+            force_setattr(self, "stop", stop)
         if self.max_tokens is not None and (type(self.max_tokens) is not int or self.max_tokens < 1):
             raise InvalidRequestError(f"max_tokens must be a whole number above 0, not {self.max_tokens!r}")
         for number in (self.temperature, self.top_p, self.presence_penalty, self.frequency_penalty):
@@ -59,8 +62,10 @@ class Settings(Value, frozen=True, kw_only=True):
             raise InvalidRequestError(f"reasoning_effort is one of {get_args(ReasoningEffort)}")
         if self.cache not in (None, "short", "long"):
             raise InvalidRequestError("cache is 'short' or 'long'")
-        if self.extra and not all(isinstance(fields, dict) for fields in self.extra.values()):
-            raise InvalidRequestError("extra is keyed by provider or entry: extra={'provider': {'field': value}}")
+        if self.extra is not None:
+            force_setattr(self, "extra", snapshot(self.extra, "`extra`"))
+            if not all(isinstance(fields, dict) for fields in self.extra.values()):
+                raise InvalidRequestError("extra is keyed by provider or entry: extra={'provider': {'field': value}}")
 
     def with_defaults(self, defaults: Settings) -> Self:
         """A copy with `defaults` for what is not set here."""
@@ -101,7 +106,7 @@ class LlmRequest(Settings, frozen=True):
         force_setattr(self, "messages", tuple(self.messages))
         if set(map(type, self.messages)) != {Message}:
             raise InvalidRequestError("a request needs one or more Message objects, such as Message.user('Hello')")
-        force_setattr(self, "tools", tuple(map(as_tool, self.tools)))
+        force_setattr(self, "tools", as_tools(self.tools))
         if self.tools or self.tool_choice:
             self._check_tools()
         if self.output is not None:
@@ -109,6 +114,8 @@ class LlmRequest(Settings, frozen=True):
             self.output.check()
 
     def _check_tools(self) -> None:
+        if not isinstance(self.tool_choice, str | None):
+            raise InvalidRequestError(f"tool_choice is {', '.join(TOOL_MODES)}, or a tool's name")
         names = {tool.name for tool in self.tools}
         if len(names) != len(self.tools):
             raise InvalidRequestError("two tools have the same name")
@@ -162,10 +169,14 @@ class RequestOptions(TypedDict, total=False):
 _OPTION_NAMES = RequestOptions.__optional_keys__
 
 
+def unknown_option(options: Json, known: Set[str]) -> InvalidRequestError:
+    unknown = min(options.keys() - known)
+    return InvalidRequestError(f"{unknown!r} is no request option. {suggestion(unknown, known)}".strip())
+
+
 def as_request(prompt: Prompt, options: Any) -> LlmRequest:
     if not _OPTION_NAMES.issuperset(options):
-        unknown = min(options.keys() - _OPTION_NAMES)
-        raise InvalidRequestError(f"{unknown!r} is no request option. {suggestion(unknown, _OPTION_NAMES)}".strip())
+        raise unknown_option(options, _OPTION_NAMES)
     messages: Any
     if isinstance(prompt, str):
         messages = (Message("user", (Text(prompt),)),)

@@ -108,7 +108,8 @@ class LlmResponse(Value, frozen=True, dict=True):
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
-        return self.message.tool_calls
+        """Copies, so that code which adds to a call's arguments or pops one leaves the history as it was."""
+        return tuple([call.replace() for call in self.message.tool_calls])
 
     @property
     def value(self) -> Any:

@@ -25,9 +25,16 @@ ResourceT = TypeVar("ResourceT", bound=Closeable)
 
 
 class Runtime:
-    """One per registry. It starts nothing until used, and cleans up when closed, collected or at exit."""
+    """One per registry. It starts nothing until used, and cleans up when closed, collected or at exit.
 
-    def __init__(self) -> None:
+    Attributes:
+        of_registry: Whether a registry closes it. If not, it is a model's own.
+        closings: How often it has been closed, so that a call can tell a closing from a broken connection.
+    """
+
+    def __init__(self, *, of_registry: bool = False) -> None:
+        self.of_registry = of_registry
+        self.closings = 0
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -82,9 +89,11 @@ class Runtime:
 
     def close(self) -> None:
         """Stop the background loop and close all resources. Later use opens new ones."""
+        self.closings += 1
         self._current().close()
 
     async def aclose(self) -> None:
+        self.closings += 1
         process = self._current()
         if scope := process.scopes.get(asyncio.get_running_loop()):
             await scope.guard.aclose()
@@ -172,7 +181,11 @@ def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object]) -
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     # Not asyncio.run: it starts a thread as it ends, which Python refuses at exit.
-    loop.run_forever()
+    while True:
+        # A task that calls sys.exit breaks out of the loop too. The task keeps the error, and its caller raises it.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+            break
     if tasks := asyncio.all_tasks(loop):
         for task in tasks:
             task.cancel()

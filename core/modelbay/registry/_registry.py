@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -31,7 +32,7 @@ class LlmRegistry:
 
     def __init__(self) -> None:
         self.catalog: ModelCatalog | None = None
-        self.runtime = Runtime()
+        self.runtime = Runtime(of_registry=True)
         self._factories: NameTable[Factory] = NameTable()
         self._built: dict[str, BaseLlm] = {}
         self._from_prefixes: dict[str, None] = {}
@@ -110,10 +111,14 @@ class LlmRegistry:
         self._closers.append(closer)
 
     def close(self) -> None:
-        """Close connections, models and plugins."""
+        """Close connections, models and plugins: all of them, even if one raises."""
         self.runtime.close()
-        for closer in (*(adapter.close for adapter in self._adapters()), *self._closers):
-            closer()
+        adapters = self._adapters()
+        # The members of a route that a factory put together have runtimes of their own.
+        closers = [adapter.runtime.close for adapter in adapters if not adapter.runtime.of_registry]
+        with ExitStack() as stack:
+            for closer in reversed([*closers, *(adapter.close for adapter in adapters), *self._closers]):
+                stack.callback(closer)
 
     async def aclose(self) -> None:
         await self.runtime.aclose()

@@ -1,8 +1,8 @@
 """The toolkit for adapters: HTTP, event streams, response shapes and request helpers."""
 
-from modelbay.llm import Block, Json, Reply, ToolBlock
+from modelbay.llm import Block, Json, Reply, ToolBlock, encode
 
-from ._bodies import encode, path_segment, translate_settings
+from ._bodies import path_segment, translate_settings
 from ._drift import drift, optional, required, unknown_keys
 from ._errors import error_fields, reported_status, seconds, vendor_error
 from ._history import fit_history, split_system

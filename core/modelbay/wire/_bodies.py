@@ -3,21 +3,10 @@
 from collections.abc import Mapping
 from urllib.parse import quote
 
-import msgspec
+from modelbay.llm import CapabilityError, Json, Settings
 
-from modelbay.llm import CapabilityError, InvalidRequestError, Json, Settings
-
-_encode = msgspec.json.Encoder().encode
 #: A model that lacks one of these cannot answer as asked. The cache settings change only the price.
 _BINDING_SETTINGS = tuple(name for name in Settings.__struct_fields__ if name not in ("cache", "cache_key", "extra"))
-
-
-def encode(document: object) -> bytes:
-    """JSON, with `bytes` as base64."""
-    try:
-        return _encode(document)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidRequestError(f"the request cannot be written as JSON: {error}") from None
 
 
 def path_segment(name: str, safe: str = "") -> str:

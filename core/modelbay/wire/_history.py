@@ -47,11 +47,11 @@ class _Fitter:
                 fitted.append(self._results(answers))
                 answers = []
             parts = message.parts
-            if message.role == "assistant" and (len(parts) != 1 or type(parts[0]) is not Text or parts[0].state):
+            if len(parts) > 1 or (parts and (type(parts[0]) is not Text or parts[0].state)):
                 parts = tuple([kept for part in parts if (kept := self._part(part)) is not None])
                 if parts:
-                    fitted.append(message if parts == message.parts else Message("assistant", parts, message.cache))
-            else:
+                    fitted.append(message if parts == message.parts else Message(message.role, parts, message.cache))
+            elif parts or message.role != "assistant":
                 fitted.append(message)
         if answers or self._open:
             fitted.append(self._results(answers))

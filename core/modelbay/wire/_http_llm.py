@@ -24,14 +24,15 @@ from modelbay.llm import (
     ProtocolError,
     Settings,
     TruncatedStreamError,
+    UsageError,
+    encode,
     merged,
     printable,
 )
 from modelbay.secrets import Secret, SecretError, redact, secrets_in
 
-from ._bodies import encode
 from ._history import fit_history
-from ._options import HttpOptions
+from ._options import HttpOptions, is_http_url
 from ._reader import Reader, parse_json, read_error
 from ._shapes import ResponseShape
 from ._sse import Framing, SseParser
@@ -99,7 +100,7 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
         """What must never appear in an error. Extend this with tokens that the adapter obtains."""
         for secret in self._secrets:
             yield from secret.values_to_redact()
-        if password := URL(self.proxy or "").password:
+        if is_http_url(proxy := self.proxy or "") and (password := URL(proxy).password):
             yield password
 
     @cached_property
@@ -124,6 +125,13 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
                     raise InvalidRequestError(f"`extra` may not set {min(reserved)!r}")
                 body = merged(body, fields)
         return body
+
+    def rehearse(self, request: LlmRequest) -> None:
+        super().rehearse(request)
+        body: Json = {}
+        with contextlib.suppress(InvalidRequestError):  # what a caller's own settings may yet put right
+            body = self.body(request, False)
+        self.with_extra(body, request)
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
         messages = fit_history(request.messages, self.origin, self.valid_call_id, call)
@@ -198,6 +206,7 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
     ) -> T:
         refused: dict[str, str] | None = None
         failure: CallError | None = None
+        closings = self.runtime.closings
         while True:
             sent_at, headers = monotonic(), None
             try:
@@ -209,6 +218,8 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
                 failure = self.clean(error)
             except NETWORK_ERRORS as error:
                 failure = self.clean(connection_error(error, url))
+            if self.runtime.closings != closings:
+                raise UsageError("the registry was closed during this call")  # or it would be sent, and paid for, again
             if refused is not None or not isinstance(failure, AuthenticationError) or (call and call.shown):
                 break
             refused = headers or {}

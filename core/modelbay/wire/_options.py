@@ -11,15 +11,24 @@ from pydantic_core import PydanticKnownError
 from modelbay.options import LocalPath, Options
 from modelbay.secrets import Interpolated, Secret, SecretResolver
 
+PROXY_FORM = "a URL such as http://user:password@host:3128, with the password percent-encoded"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _CREDENTIAL_HEADER = re.compile(r"auth|key|token|secret|passw|credential|cookie", re.IGNORECASE)
 
 
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        host, port = (parts.hostname or "").encode("idna"), parts.port
+    except ValueError:  # its text quotes the URL, which may have a password
+        return False
+    return bool(host) and parts.scheme in ("http", "https") and port != 0 and not re.search(r"[\s\\]", url)
+
+
 def _check_url(url: str) -> str:
-    parts = urlsplit(url := url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+    if not is_http_url(url := url.strip()):
         raise ValueError("this is no URL; write one such as https://host/path")
-    if "@" in parts.netloc or "?" in url or "#" in url:
+    if "@" in urlsplit(url).netloc or "?" in url or "#" in url:
         raise ValueError("a URL here takes no password, query or fragment; put credentials in a secret")
     return url.rstrip("/")
 
@@ -31,7 +40,11 @@ def _proxy(value: object, info: ValidationInfo) -> Secret | str:
     is_plain = isinstance(value, str) and value.startswith("http")
     if is_plain and not (isinstance(value, Interpolated) and value.variable):
         return _check_url(str(value))
-    return Secret.validate(value, info.context)
+    secret = Secret.validate(value, info.context)
+    resolver = SecretResolver.of(info.context)
+    if not (resolver.offline or resolver.stores_missing or is_http_url(secret.reveal())):
+        raise ValueError(f"{secret} does not hold {PROXY_FORM}")
+    return secret
 
 
 def _header(value: object) -> object:

@@ -12,6 +12,8 @@ from yarl import URL
 
 from modelbay.llm import Call, CallError, ConnectionFailedError, ProtocolError, Runtime
 
+from ._options import PROXY_FORM, is_http_url
+
 MAX_BODY_BYTES = 64 << 20
 CONNECT_SECONDS = 10
 #: What a broken connection raises.
@@ -65,6 +67,10 @@ class Transport:
     """Sends requests for one model. The pools belong to the runtime, and are keyed by host, TLS and proxy."""
 
     def __init__(self, runtime: Runtime, ca_bundle: Path | None, proxy: str | None) -> None:
+        if proxy and not is_http_url(proxy):
+            error = ConnectionFailedError(f"the environment's proxy is not {PROXY_FORM}; correct it")
+            error.retryable = False
+            raise error
         self._runtime = runtime
         self._tls: ssl.SSLContext | bool = tls_context(ca_bundle) if ca_bundle else True
         self._proxy = proxy

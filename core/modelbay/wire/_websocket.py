@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import aiohttp
 
-from modelbay.llm import CallError, ConnectionFailedError, InvalidRequestError, Json, ProtocolError
+from modelbay.llm import CallError, ConnectionFailedError, InvalidRequestError, Json, ProtocolError, encode
 
-from ._bodies import encode
 from ._reader import parse_json
 from ._transport import NETWORK_ERRORS
 
