@@ -16,7 +16,7 @@ def options(registry, name="fast"):
 
 
 @pytest.mark.parametrize(
-    "text", ["off", "no", "2024-10-21", "1.10", "1:30", "012345670123", "true", "1e3", "0x1F", "7"]
+    "text", ["off", "no", "2024-10-21", "1.10", "1:30", "012345670123", "true", "1e3", "0x1F", "7", ".5"]
 )
 def test_unquoted_text_is_kept_as_written(boot_acme, text):
     registry = boot_acme(
@@ -39,7 +39,7 @@ def test_numbers_and_booleans_come_from_any_spelling(boot_acme, monkeypatch):
           require_usage: ${FLAG}
           allow_empty: yes
           timeout: ${SECONDS}
-          settings: {temperature: 1e-3, extra: {acme: {min_p: 0.10, fast: true, mode: off, flag: "${FLAG}"}}}
+          settings: {temperature: 1e-3, extra: {acme: {min_p: .10, fast: true, mode: off, flag: "${FLAG}"}}}
           opts: {ratio: 1e-3, verbose: "${FLAG}"}
         """
     )

@@ -100,6 +100,16 @@ def test_a_misspelt_key_at_any_depth_gets_the_nearest(problems, keys, nearest):
         (f"```yaml\n- {GOOD}\n```", "Markdown"),
         ("- name: fast\n\tprovider: acme", "not tabs"),
         ("- {name: fast, provider: acme, target: !env X}", "${NAME}"),
+        ("- {name: fast, provider: acme, target: m, opts: !include {a: b}}", "YAML tag"),
+        (f"- {GOOD}\n- {{name: b, balance: {{'${{A}}': 1}}}}", "Only values"),
+        (f"providers: [acme, {{acme: {{opts: {{ratio: 2}}}}}}]\nmodels: [{GOOD}]", "listed twice"),
+        ("- {name: fast, provider: acme, target: m, opts: {headers: {x-a: '{tenant}'}}}", "no `tenants`"),
+        ("- {name: fast, provider: acme, target: m, opts: {base url: x}}", "Did you mean 'base_url'"),
+        ("- {name: fast, provider: acme, target: m, opts: {base_url: 'http://a..b'}}", "no URL"),
+        ("- {name: fast, provider: acme, target: m, settings: {extra: {amce: {a: 1}}}}", "under 'acme'"),
+        ("- {name: fast, provider: acme, target: m, settings: {extra: {acme: {model: a}}}}", "may not set"),
+        ("- {name: fast, provider: acme, target: m, settings: {seed: 1}}", "no `seed` setting"),
+        ("- {name: a, provider: acme, target: m, settings: {temperature: 1}, capabilities: {sampling: no}}", "lacks"),
         (f"- {GOOD}\n---\n- {GOOD}", "more than one"),
     ],
 )
@@ -159,3 +169,19 @@ def test_endless_routes_are_refused(problems, link, order):
         *(f"- {{name: n{n + 1}, {link.format(n)}}}" for n in range(2000)),
     ]
     assert "Flatten" in problems("\n".join(entries[::order]))[0].fix
+
+
+def test_a_file_that_explodes_through_tenants_is_refused(problems):
+    tenants, settings = [f"t{n}" for n in range(3000)], {"stop": ["a"] * 3000}
+    entry = {"name": "{tenant}/a", "tenants": tenants, "provider": "acme", "target": "m", "settings": settings}
+    assert "through tenants" in problems([entry])[0].cause
+
+
+def test_only_the_first_of_many_unknown_names_are_searched_for(problems):
+    found = problems([{"name": f"model-{n}", "alias": f"modle-{n}"} for n in range(100)])
+    assert (len(found), sum("Did you mean" in problem.fix for problem in found)) == (100, 10)
+
+
+def test_a_path_that_no_file_could_have_is_a_problem():
+    with pytest.raises(modelbay.CatalogError, match="no such catalog"):
+        modelbay.load("x" * 300 + "/catalog.yaml")

@@ -48,6 +48,12 @@ def test_references_are_read_trimmed_and_never_shown(boot_acme, monkeypatch, tmp
         (f"headers: {{Authorization: Bearer {KEY}}}", "pasted key"),
         (f"base_url: https://me:{KEY}@127.0.0.1", "no password"),
         (f"base_url: https://127.0.0.1/v1?key={KEY}", "no password"),
+        (f"base_url: https://me:{KEY}/more@127.0.0.1", "no URL"),
+        ("proxy: env:GOOD", "does not hold a URL"),
+        ("api_key: file:${GOOD}", "file:..GOOD.: No such file"),
+        ("api_key: env:hf_canary0123456789abcdefghij", "name of a variable"),
+        (f"{{api_key {KEY}}}", "colon and a space"),
+        (f"headers: {{Authorization:Bearer {KEY}}}", "colon and a space"),
         (f"proxy: http://me:{KEY}@127.0.0.1", "no password"),
     ],
 )
@@ -137,3 +143,39 @@ def test_nothing_ambient_is_sent(boot, vendor, monkeypatch, tmp_path):
     assert "authorization" not in vendor.requests[0].headers
     with pytest.raises(modelbay.InvalidRequestError, match="no request option"):
         llm.generate("Hi", base_url="http://127.0.0.1:9")
+
+
+def test_a_variables_value_is_not_in_the_repr_of_a_catalog(boot_acme, monkeypatch):
+    monkeypatch.setenv("ACME_KEY", KEY)
+    providers = {"acme": {"opts": {"api_key": "${ACME_KEY}"}}}
+    registry = boot_acme({"providers": providers, "models": [{"name": "a", "provider": "acme", "target": "m"}]})
+    assert KEY not in repr(registry.catalog.providers)
+
+
+@pytest.mark.parametrize("echo", [lambda key: Canned.json({key: "a"}), lambda key: Canned.json(key[:50] + "...", 400)])
+def test_a_long_key_that_was_cut_short_is_removed_too(acme_llm, vendor, echo):
+    vendor.play(echo(KEY * 5))
+    with pytest.raises(modelbay.CallError) as caught:
+        acme_llm(opts={"api_key": f"literal:{KEY * 5}"}).generate("Hi")
+    assert "canary" not in str(caught.value)
+
+
+def test_a_hook_that_fails_does_not_print_its_secret(problems):
+    class Options(modelbay.Options):
+        token: modelbay.Secret
+
+    class Careless:
+        @modelbay.hookimpl
+        def modelbay_plugin_options(self):
+            return Options
+
+        @modelbay.hookimpl
+        def modelbay_observer(self, options):
+            int(options.token.reveal())
+
+    plugins = {"careless": {"opts": {"token": f"literal:{KEY}"}}}
+    models = [{"name": "a", "provider": "acme", "target": "m"}]
+    (problem,) = problems(
+        {"providers": ["acme"], "plugins": plugins, "models": models}, plugins={"careless": Careless()}
+    )
+    assert "ValueError" in problem.cause and KEY not in problem.cause

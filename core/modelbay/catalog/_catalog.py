@@ -16,9 +16,10 @@ from ._entries import Entry, Permit, read_entry
 from ._names import BadNameError, NameTable
 from ._routes import check_routes
 from ._variables import Variables, is_unset
-from ._yaml import List, Map, read_yaml, rewritten
+from ._yaml import List, Map, read_yaml, rewritten, size_of
 
 MAX_ENTRIES = 100_000
+MAX_TENANT_VALUES = 5_000_000
 _SECTIONS = ("providers", "plugins", "models", "version")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
@@ -53,12 +54,14 @@ class ModelCatalog:
         self.names: NameTable[Entry] = NameTable()
         self.checker = Checker(str(path), self.problems)
         self.variables = Variables(str(path), self.problems)
-        if not path.exists():
+        self._tenant_values = 0
+        if not os.path.exists(path):
             fix = "Give its path, or write a first one with `modelbay init`."
-            others = [other.name for other in path.parent.glob("*.y*ml")]
+            others = [other.name for other in path.parent.glob("*.y*ml")] if os.path.isdir(path.parent) else []
             raise CatalogError([Problem("there is no such catalog", suggestion(path.name, others) or fix, str(path))])
         self._read(read_yaml(path, self.problems, self.variables.expand))
         check_routes(self.entries, self.names, self.checker)
+        self._check_extra_scopes()
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str] | None = None, *, env: str | None = None) -> ModelCatalog:
@@ -93,8 +96,10 @@ class ModelCatalog:
                     self.checker.unknown_key(document.lines[key], key, _SECTIONS)
             if document.get("version", 1) != 1:
                 report(document.lines["version"], "this release reads catalogs of version 1", "Upgrade modelbay.")
-            self.providers = dict(self._permits(document, "providers"))
-            self.plugins = dict(self._permits(document, "plugins"))
+            for section, permits in (("providers", self.providers), ("plugins", self.plugins)):
+                for name, permit in self._permits(document, section):
+                    if permits.setdefault(name, permit) is not permit:
+                        report(permit.line, f"{name[:80]!r} is listed twice under `{section}`", "Keep one.")
             models = document.get("models")
         if not (isinstance(models, List) and models):
             fix = "Write a list of entries, each starting with `- name:`, alone or under `models`."
@@ -143,6 +148,12 @@ class ModelCatalog:
         for key in node:
             if key != "tenants":
                 template.take(node, key)
+        permit = self.providers.get(str(node.get("provider")))
+        self._tenant_values += len(tenants) * size_of([template, permit and permit.opts])
+        if self._tenant_values > MAX_TENANT_VALUES:
+            cause = f"the catalog grows through tenants by over {MAX_TENANT_VALUES:,} values"
+            self.checker.report(node.lines["tenants"], cause, "Shorten the entries that are repeated, or split it.")
+            raise catalog_error(self.problems)
         for index, tenant in enumerate(tenants):
             tenant = tenants.written.get(index, tenant)
             if not (isinstance(tenant, str) and _WORD.fullmatch(tenant)):
@@ -177,6 +188,14 @@ class ModelCatalog:
             if not is_unset(entry.node["name"]):
                 self.checker.report(entry.line_of(), error.cause + where, error.fix)
 
+    def _check_extra_scopes(self) -> None:
+        for entry in self.entries:
+            if entry.provider and entry.settings and not is_unset(entry.node["provider"]):
+                for scope in entry.settings.extra or ():
+                    if scope != entry.provider and scope not in self.providers and not self.find(scope):
+                        cause = f"`settings.extra` has fields for {scope[:80]!r}, which is no provider or entry here"
+                        self.checker.report(entry.line_of("settings"), cause, f"Put them under {entry.provider!r}.")
+
 
 def catalog_error(problems: list[Problem]) -> CatalogError:
     """Each problem once, file by file, in the order of their lines."""
@@ -196,7 +215,7 @@ def _for_tenant(node: Map, tenant: str) -> Map:
             return text
         filled = type(text)(text.replace("{tenant}", tenant))
         if isinstance(text, Interpolated):
-            filled.__dict__.update(text.__dict__)
+            filled.__dict__.update(text.__dict__, written=text.written.replace("{tenant}", tenant))
         return filled
 
     filled: Map = rewritten(node, fill_in)

@@ -12,7 +12,7 @@ import msgspec
 from modelbay.llm import ModelbayError, Problem, suggestion
 
 from ._variables import is_unset
-from ._yaml import List, Located, Map, Place, line_of, rewritten
+from ._yaml import List, Located, Map, Place, key_name, line_of, rewritten
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -39,11 +39,12 @@ class Checker:
     def unknown_key(self, line: int, key: str, known: Iterable[str], where: str = "") -> None:
         known = list(known)
         fix = suggestion(key, known) or (f"The keys here are: {', '.join(known)}." if known else "Remove it.")
-        # `api_key:sk-1`, typed without a space, is one key with a secret in it.
-        name = re.split(r"[:=]", key, maxsplit=1)[0]
-        if name != key:
-            fix = f"Write `{name[:40]}: value`, with a colon and a space."
-        self.report(line, f"unknown key {name[:40]!r}{where and f' in {where}'}", fix)
+        name = key_name(key)
+        if key.replace(" ", "_") in known:
+            name = key
+        elif name != key[:40]:
+            fix = f"Write `{name}: value`, with a colon and a space."
+        self.report(line, f"unknown key {name!r}{where and f' in {where}'}", fix)
 
     def struct(self, kind: type[StructT], node: Map, where: str = "") -> StructT | None:
         """A `kind` made of the keys of `node` that are right, or `None` if it cannot do without the others."""
@@ -120,7 +121,7 @@ class Checker:
 
     def _report_fault(self, kind: type[BaseModel], node: Map, fault: Any, where: str) -> None:
         place = fault["loc"]
-        line, path = line_of(node, place), ".".join(map(str, place))
+        line, path = line_of(node, place), ".".join(key_name(str(step)) for step in place)
         if fault["type"] == "extra_forbidden":
             self.unknown_key(line, place[-1], _keys_at(kind, place[:-1]), where)
         elif fault["type"] == "missing":
@@ -128,7 +129,8 @@ class Checker:
                 self.report(line, f"`{path}` is missing from {where}", "Add it.")
         elif not _waits_on_a_variable(fault["input"]):
             message = fault["msg"].removeprefix("Value error, ")
-            self.report(line, f"`{path}` in {where}: {message}" if path else f"{where}: {message}")
+            fix = "Write each key with a colon and a space." if place and ":" in str(place[-1]) else ""
+            self.report(line, f"`{path}` in {where}: {message}" if path else f"{where}: {message}", fix)
 
 
 @cache

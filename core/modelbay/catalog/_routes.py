@@ -8,11 +8,14 @@ from ._names import NameTable
 
 MAX_ROUTE_DEPTH = 20
 MAX_ROUTE_SIZE = 1000
+#: Looking for the nearest name takes time in proportion to the catalog.
+_MAX_HINTS = 10
 
 
 def check_routes(entries: Iterable[Entry], names: NameTable[Entry], checker: Checker) -> None:
     #: For each name that has been walked: its depth, and the models that it reaches, repeats counted.
     measured: dict[str, tuple[int, int]] = {}
+    hints: dict[str, str] = {}
 
     def walk(entry: Entry, chain: list[str]) -> tuple[int, int]:
         line = entry.line_of(entry.kind or "name")
@@ -22,9 +25,10 @@ def check_routes(entries: Iterable[Entry], names: NameTable[Entry], checker: Che
             match = names.match(name)
             if match is None:
                 if "${" not in name:  # an unset variable is reported as such
-                    checker.report(
-                        line, f"{' -> '.join([*chain, name])}: {name!r} is not in the catalog", names.hint(name)
-                    )
+                    if name not in hints and len(hints) < _MAX_HINTS:
+                        hints[name] = names.hint(name)
+                    fix = hints.get(name, "Correct the name, or add its entry.")
+                    checker.report(line, f"{' -> '.join([*chain, name])}: {name!r} is not in the catalog", fix)
             elif match in chain:
                 checker.report(line, f"a loop: {' -> '.join([*chain[chain.index(match) :], name])}", "Remove one link.")
             elif match not in measured and len(chain) > MAX_ROUTE_DEPTH:

@@ -17,7 +17,7 @@ MAX_DEPTH = 50
 MAX_ALIASED_VALUES = 1_000_000
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30}|(?=\.[0-9]))(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -65,6 +65,18 @@ def line_of(node: Any, place: Place) -> int:
     return line
 
 
+def key_name(key: str) -> str:
+    """As much of a key as a message may show: `{api_key:sk-1}`, with no space, is one key with a secret in it."""
+    return re.split(r"[:=\s]", key, maxsplit=1)[0][:40]
+
+
+def size_of(node: Any) -> int:
+    """How many values `node` holds. Long text counts as several."""
+    if isinstance(node, dict | list):
+        return 1 + sum(map(size_of, node.values() if isinstance(node, dict) else node))
+    return 1 + (len(node) // 100 if isinstance(node, str) else 0)
+
+
 def rewritten(node: Any, change: Callable[[str], str]) -> Any:
     """A copy of `node` with `change` applied to each piece of text, keys included."""
     if isinstance(node, str):
@@ -85,7 +97,7 @@ def rewritten(node: Any, change: Callable[[str], str]) -> Any:
 def read_yaml(path: Path, problems: list[Problem], text: Callable[[str, int], str] | None = None) -> Any:
     """The document in `path`. Duplicate keys go to `problems`; `text` may replace each text value, given its line.
 
-    Unquoted values are numbers, booleans or null only where JSON would agree: `off`, `012` and dates are text.
+    Unquoted values are numbers, booleans or null as in JSON, and so is `.5`: `off`, `012` and dates are text.
 
     Raises:
         CatalogError: The file cannot be read at all.
@@ -151,6 +163,8 @@ class _Builder:
     def build(self, events: Iterator[Any]) -> Any:
         for event in events:
             kind, line = type(event), event.start_mark.line + 1
+            if getattr(event, "tag", None) not in _STANDARD_TAGS:
+                raise self.fatal("uses a YAML tag", "Remove the `!` tag; for a variable, write ${NAME}.", line)
             if kind is yaml.ScalarEvent:
                 self._scalar(event, line)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
@@ -168,8 +182,6 @@ class _Builder:
         return documents[0][0] if documents else None
 
     def _scalar(self, event: Any, line: int) -> None:
-        if event.tag not in _STANDARD_TAGS:
-            raise self.fatal("uses a YAML tag", "Remove the `!` tag; for a variable, write ${NAME}.", line)
         value = text = event.value
         if event.implicit[0] and not text.isascii() and _TYPOGRAPHY.search(text):
             raise self.fatal(
@@ -185,6 +197,10 @@ class _Builder:
                 value, written = float(text) if number.lastindex else int(text), text
             elif self._text:
                 value = self._text(text, line)
+        elif self._text and "${" in text:
+            self._problems.append(
+                Problem("a key has a variable in it", "Only values take variables.", self._file, line)
+            )
         self._size += 1
         if event.anchor:
             self._anchors[event.anchor] = (value, written, 1, 0)
@@ -244,7 +260,7 @@ class _Builder:
                 self._merge(frame, value, line)
                 return
             if key in node:
-                cause = f"the key {key[:80]!r} appears twice, on lines {node.lines[key]} and {line}"
+                cause = f"the key {key_name(key)!r} appears twice, on lines {node.lines[key]} and {line}"
                 self._problems.append(Problem(cause, "Keep one.", self._file, line))
                 return
             node[key] = value

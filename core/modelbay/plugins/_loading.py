@@ -10,7 +10,7 @@ import pluggy
 from modelbay.installed import PLUGINS, PROVIDERS, InstalledPlugin, canonical, scan
 from modelbay.llm import ModelbayError, Observer, suggestion
 from modelbay.routing import LimitStore
-from modelbay.secrets import SecretStore
+from modelbay.secrets import SecretStore, redact, secrets_in
 
 from . import _hookspecs
 from ._factory import ProviderFactory
@@ -99,7 +99,9 @@ class Plugin:
         try:
             return list(getattr(self._manager.hook, hook)(**arguments))
         except Exception as error:
-            raise self._broken(f"failed in {hook}: {type(error).__name__}: {error}") from None
+            values = [value for secret in secrets_in(arguments) for value in secret.values_to_redact()]
+            detail = redact(f"{type(error).__name__}: {error}", values)
+        raise self._broken(f"failed in {hook}: {detail}")
 
     def _check_model(self, model: Any) -> type[BaseModel]:
         from pydantic import BaseModel

@@ -71,16 +71,22 @@ class Boot:
             options = None if entry.opts else shared.get(key)
             if options is None:
                 where = f"the options of {entry.provider!r}"
-                model = factories[entry.provider].options
-                options = catalog.checker.model(model, catalog.options_of(entry), self._secrets, where)
+                opts = catalog.options_of(entry)
+                if "tenants" not in entry.node and "{tenant}" in repr(opts):
+                    cause = f"{where} have {{tenant}}, but {entry.name!r} has no `tenants`"
+                    catalog.checker.report(opts.line, cause, "Add them, or give the entry its own value in `opts`.")
+                    continue
+                options = catalog.checker.model(factories[entry.provider].options, opts, self._secrets, where)
             if options is not None and (entry.target or entry.is_prefix):
                 self.options[entry.name] = options
             if not entry.opts:
                 shared[key] = options
         unread = SecretResolver(self._secrets.folder, offline=True)
         for name in sorted(factories.keys() - {entry.provider for entry in catalog.entries}):
-            if opts := catalog.providers[name].opts:
-                catalog.checker.model(factories[name].options, opts, unread, f"the options of {name!r}", keys_only=True)
+            if defaults := catalog.providers[name].opts:
+                catalog.checker.model(
+                    factories[name].options, defaults, unread, f"the options of {name!r}", keys_only=True
+                )
 
     def _check_retirements(self) -> None:
         today = datetime.date.today()
@@ -109,7 +115,8 @@ class Boot:
 def _collector_paused() -> Iterator[None]:
     """A boot makes many objects that last and little garbage, so the cycle collector would only walk them in vain."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # or another thread's boot could end in between, and leave it off for good
+        gc.disable()
     try:
         yield
     finally:

@@ -6,7 +6,19 @@ from pkgutil import resolve_name
 from typing import Any
 
 from modelbay.catalog import Entry, ModelCatalog, target_of
-from modelbay.llm import BaseLlm, CatalogError, Observer, Policy, Problem, Runtime
+from modelbay.llm import (
+    BaseLlm,
+    CallError,
+    CatalogError,
+    LlmRequest,
+    Message,
+    Observer,
+    Policy,
+    Problem,
+    Runtime,
+    Settings,
+    merged,
+)
 from modelbay.routing import (
     AliasLlm,
     BalanceLlm,
@@ -50,9 +62,10 @@ class Builder:
             self._built[name] = None  # so that a loop ends here
             members = [self.at_boot(member, depth + 1) for member in entry.members]
             try:
-                if entry.kind == "provider":
-                    self._built[name] = self._provider_model(entry, name) if entry.name in self._options else None
-                elif members and all(members):
+                if entry.kind == "provider" and entry.name in self._options:
+                    self._built[name] = llm = self._provider_model(entry, name)
+                    self._check_settings(entry, llm.primary)
+                elif entry.kind != "provider" and members and all(members):
                     self._built[name] = self._route(entry, [member for member in members if member])
             except CatalogError as error:
                 self._catalog.problems += error.problems
@@ -78,7 +91,7 @@ class Builder:
             provider=provider,
             owner=entry.owner,
             tenant=entry.tenant,
-            settings=entry.settings,
+            settings=_defaults(entry.settings, provider, name),
             timeout=entry.timeouts,
             require_usage=factory.require_usage if entry.require_usage is None else entry.require_usage,
             allow_empty=entry.allow_empty,
@@ -88,6 +101,13 @@ class Builder:
         )
         # Limits go inside the retries, since the vendor counts every try.
         return RetryLlm(self._limited(entry, self._configure(llm, policy)), entry.retries)
+
+    def _check_settings(self, entry: Entry, llm: BaseLlm) -> None:
+        if llm.policy.settings is not None:
+            try:
+                llm.rehearse(LlmRequest([Message.user("Hello")]).with_defaults(llm.policy.settings))
+            except CallError as error:
+                raise self._error(entry, "settings", f"{llm.name!r} cannot use its `settings`: {error}") from None
 
     def _route(self, entry: Entry, members: list[BaseLlm]) -> BaseLlm | None:
         route: BaseLlm
@@ -127,6 +147,13 @@ class Builder:
 
     def _error(self, entry: Entry, key: str, cause: str, fix: str = "") -> CatalogError:
         return CatalogError([Problem(cause, fix, str(self._catalog.path), entry.line_of(key))])
+
+
+def _defaults(settings: Settings | None, provider: str, name: str) -> Settings | None:
+    """With all its `extra` under the provider, so that a caller's fields win under either key."""
+    if settings and settings.extra and name in settings.extra:
+        return settings.replace(extra={provider: merged(settings.extra.get(provider, {}), settings.extra[name])})
+    return settings
 
 
 def _configure(llm: BaseLlm, policy: Policy, runtime: Runtime, observers: list[Observer]) -> BaseLlm:

@@ -17,6 +17,7 @@ from ._stores import EnvStore, FileStore, LiteralStore, SecretError, SecretStore
 SecretT = TypeVar("SecretT", bound="Secret")
 
 _SCHEME = re.compile(r"([a-z][a-z0-9_-]{0,15}):(.+)", re.DOTALL)
+_TELLING_CHARS = 24
 _HOW = "write a reference such as env:NAME or file:/path (or literal:VALUE for a key that is no secret)"
 
 
@@ -123,6 +124,9 @@ class Interpolated(str):
     unset: tuple[str, ...] = ()
     is_secret = False
 
+    def __repr__(self) -> str:
+        return repr(self.written)  # a variable may hold a secret
+
     @property
     def variable(self) -> str | None:
         """The name, if the value is just one variable and that is what gave it its text."""
@@ -155,6 +159,7 @@ class SecretResolver:
         return value.partition(":")[0] in self.stores and ":" in value
 
     def resolve(self, kind: type[SecretT], value: object) -> SecretT:
+        written = value.written if isinstance(value, Interpolated) and self.is_reference(value.written) else None
         if isinstance(value, Interpolated) and (variable := value.variable):
             value.is_secret = True
             value = f"env:{variable}"
@@ -177,7 +182,11 @@ class SecretResolver:
                 # Only a SecretError promises to leave values out of its message.
                 self._failures[secret] = str(error) if isinstance(error, SecretError) else type(error).__name__
         if secret in self._failures:
-            raise SecretError(f"cannot read the secret {secret.reference}: {self._failures[secret]}")
+            reference, cause = secret.reference, self._failures[secret]
+            if written and not isinstance(secret._store, LiteralStore):
+                # `file:${KEY}` fails when the variable holds the key itself.
+                reference, cause = written, cause.replace(secret._locator, written.partition(":")[2])
+            raise SecretError(f"cannot read the secret {reference}: {cause}")
         return secret
 
     def _parse(self, reference: str) -> tuple[SecretStore, str]:
@@ -210,7 +219,8 @@ def redact(text: str, values: Iterable[str]) -> str:
     from json import dumps
     from urllib.parse import quote
 
-    for value in sorted(values, key=len, reverse=True):
+    values = sorted(values, key=len, reverse=True)
+    for value in values:
         # After a scheme such as "Bearer", the token may come back alone.
         for secret in {value, value.rpartition(" ")[2]} if value.isprintable() else {value}:
             escaped = dumps(secret)[1:-1]
@@ -218,4 +228,8 @@ def redact(text: str, values: Iterable[str]) -> str:
                 # A dummy key such as "x" would otherwise blank out parts of ordinary words.
                 pattern = re.escape(form) if len(form) >= 8 else rf"(?<!\w){re.escape(form)}(?!\w)"
                 text = re.sub(pattern, "***", text)
+    for value in values:
+        # A long key may have been cut short. This comes last, since two keys may start alike.
+        if value.isprintable() and len(token := value.rpartition(" ")[2]) > _TELLING_CHARS:
+            text = re.sub(re.escape(token[:_TELLING_CHARS]) + r"[\w.+/=-]*", "***", text)
     return text

@@ -1,11 +1,14 @@
 """Where secrets are kept."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
 MAX_SECRET_CHARS = 1 << 20
+#: Many keys would pass for names, but no name goes on for so long without an underscore.
+_LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*[0-9])[A-Za-z0-9]{24}")
 
 
 class SecretError(ValueError):
@@ -38,7 +41,8 @@ class EnvStore(SecretStore):
     scheme = "env"
 
     def check(self, locator: str) -> None:
-        if not (locator.isascii() and locator.isidentifier()):
+        is_name = locator.isascii() and locator.isidentifier()
+        if not is_name or (_LIKE_A_KEY.search(locator) and locator not in os.environ):
             raise SecretError("env: takes the name of a variable, not a key")
 
     def read(self, locator: str) -> str:
@@ -59,11 +63,12 @@ class FileStore(SecretStore):
             with path.open(encoding="utf-8-sig") as file:
                 value = file.read(MAX_SECRET_CHARS + 1)
         except OSError as error:
-            raise SecretError(f"{path}: {error.strerror}") from None
+            place = "" if locator.startswith(("/", "~")) else f" (looked for in {self._folder})"
+            raise SecretError(f"{error.strerror}{place}") from None
         except UnicodeDecodeError:
-            raise SecretError(f"{path} is not UTF-8; save it as UTF-8") from None
+            raise SecretError("the file is not UTF-8; save it as UTF-8") from None
         if len(value) > MAX_SECRET_CHARS:
-            raise SecretError(f"{path} is over 1 MB, which no secret is")
+            raise SecretError("the file is over 1 MB, which no secret is")
         return value
 
 
