@@ -23,7 +23,8 @@ def test_a_turn_goes_back_unchanged_after_a_save_and_load(claude, vendor, ask):
     vendor.play(answering(message(*TURN, stop="tool_use")))
     first = ask(llm)
     history = [Message.user("Hi"), first.message, *(Message.tool_result(call, "ok") for call in first.tool_calls)]
-    ask(llm, load_messages(dump_messages(history)), tools=[Tool("weather"), Tool("now")])
+    second = ask(llm, load_messages(dump_messages(history)), tools=[Tool("weather"), Tool("now")])
+    assert not second.attempts[0].notes
     body = vendor.requests[1].json
     assert body["messages"][1] == {"role": "assistant", "content": TURN} and faults_in(body) == []
     assert (first.reasoning, first.text) == ("Let me see", "It is far north.Checking.")
@@ -48,7 +49,8 @@ def test_a_cache_mark_avoids_thinking_and_leaves_the_history_alone(claude, vendo
 def test_thinking_that_was_cut_off_before_its_signature_is_not_sent_back(claude, vendor, ask):
     llm = claude()
     vendor.play(answering(message(thinking("Let me", ""), stop="max_tokens")))
-    ask(llm, [Message.user("Hi"), ask(llm).message, Message.user("Go on")])
+    response = ask(llm, [Message.user("Hi"), ask(llm).message, Message.user("Go on")])
+    assert "left out" in response.attempts[0].notes[0]
     assert vendor.requests[1].json["messages"] == [{"role": "user", "content": [text("Hi"), text("Go on")]}]
 
 

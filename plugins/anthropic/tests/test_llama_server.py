@@ -20,7 +20,7 @@ def server():
 
 @pytest.fixture
 def llm(claude, server):
-    opts = {"base_url": server.url.removesuffix("/v1"), "api_key": f"literal:{server.key}", "api_version": "2023-06-01"}
+    opts = {"base_url": server.url.removesuffix("/v1"), "api_key": f"literal:{server.key}"}
     return claude(MODEL, opts, settings={"temperature": 0, "max_tokens": 48})
 
 

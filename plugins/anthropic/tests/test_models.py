@@ -61,13 +61,20 @@ def test_what_the_model_cannot_serve_fails_locally(claude, vendor, target, optio
     assert not vendor.requests
 
 
-def test_sampling_needs_the_older_api_version(claude, vendor):
-    with pytest.raises(CapabilityError, match='api_version: "2023-06-01"'):
-        claude().generate("Hi", temperature=0)
-    claude("claude-sonnet-4-0", OLD).generate("Hi", temperature=0, top_p=0.5, top_k=3)
-    (request,) = vendor.requests
-    assert request.headers["anthropic-version"] == "2023-06-01"
-    assert request.json.items() >= {"temperature": 0, "top_p": 0.5, "top_k": 3}.items()
+@pytest.mark.parametrize("target", ["claude-sonnet-4-0", "never-heard-of"])
+def test_only_a_request_with_sampling_goes_under_the_older_api_version(claude, vendor, ask, target):
+    llm = claude(target, settings={"extra": {"claude": {"service_tier": "auto"}}})
+    sampling = {"temperature": 0, "top_p": 0.5, "top_k": 3}
+    assert ask(llm, **sampling).text == ask(llm).text == "Hello"
+    assert [request.headers["anthropic-version"] for request in vendor.requests] == ["2023-06-01", "2026-10-21"]
+    assert vendor.requests[0].json.items() >= {**sampling, "service_tier": "auto"}.items()
+
+
+def test_a_pinned_version_is_never_changed(claude, vendor):
+    with pytest.raises(CapabilityError, match="2026-10-21 of this API refuses `temperature`"):
+        claude(opts={"api_version": "2026-10-21"}).generate("Hi", temperature=0)
+    claude(opts=OLD).generate("Hi")
+    assert [request.headers["anthropic-version"] for request in vendor.requests] == ["2023-06-01"]
 
 
 def test_a_capability_in_the_catalog_wins(claude, vendor):

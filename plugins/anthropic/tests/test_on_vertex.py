@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from modelbay import AuthenticationError, CapabilityError, CatalogError
+from modelbay import AuthenticationError, CatalogError
 from modelbay.testing import Canned
 from support.anthropic_replies import answering, message, text
 from support.anthropic_types import faults_in
@@ -53,10 +53,8 @@ def test_a_refused_token_is_replaced_once_and_never_shown(on_vertex, vendor, tmp
             llm.generate("Hi")
 
 
-def test_sampling_needs_vertexs_older_version(on_vertex, vendor):
-    with pytest.raises(CapabilityError, match="vertex-2023-10-16"):
-        on_vertex().generate("Hi", temperature=0)
-    on_vertex(api_version="vertex-2023-10-16").generate("Hi", temperature=0)
+def test_sampling_goes_under_vertexs_older_version(on_vertex, vendor):
+    on_vertex().generate("Hi", temperature=0)
     assert vendor.requests[0].json["anthropic_version"] == "vertex-2023-10-16"
 
 

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
-from modelbay import CapabilityError, InvalidOutputError, InvalidRequestError, OutputSchema
+from modelbay import CapabilityError, InvalidOutputError, InvalidRequestError, OutputSchema, Tool
 from modelbay_anthropic import closed_schema
 from support.anthropic_replies import answering, message, text, tool_use
 from support.anthropic_types import faults_in
@@ -102,3 +102,15 @@ def test_a_schema_that_is_not_strict_is_sent_as_written(sent, vendor):
     vendor.play(answering(message(text("{}"))))
     body = sent(output=OutputSchema({"type": "object"}, strict=False))
     assert body["output_config"]["format"]["schema"] == {"type": "object"}
+
+
+@pytest.mark.parametrize("strict", [None, True])
+def test_a_tool_whose_schema_is_a_reference_keeps_its_properties(sent, strict):
+    schema = sent(tools=[Tool("book", "", Book.model_json_schema(), strict)])["tools"][0]["input_schema"]
+    assert schema["properties"].keys() == {"title", "pet", "sequel"}
+    assert jsonschema.Draft202012Validator(schema).is_valid({"title": "Emma", "pet": {"kind": "cat"}})
+
+
+def test_a_reference_has_only_a_description_beside_it():
+    closed = closed_schema({"properties": {"size": {"$ref": "#/$defs/Size", "default": "big"}}})["properties"]["size"]
+    assert closed.keys() == {"$ref", "description"} and "big" in closed["description"]

@@ -104,3 +104,9 @@ def test_a_page_or_nothing_is_a_protocol_error(claude, vendor, ask, body):
     vendor.play(Canned([body]))
     with pytest.raises(ProtocolError):
         ask(claude())
+
+
+def test_a_refusal_needs_no_output_count(claude, vendor, ask):
+    vendor.play(answering(message(stop="refusal", usage={"input_tokens": 10})))
+    response = ask(claude())
+    assert (response.finish_reason, response.usage) == (FinishReason.SAFETY, Usage(10))

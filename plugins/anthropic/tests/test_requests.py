@@ -147,3 +147,12 @@ def test_extra_fields_merge_and_stay_with_their_provider(sent, claude):
 def test_a_setting_that_the_api_lacks_is_refused(claude, setting):
     with pytest.raises(CapabilityError, match=setting):
         claude().generate("Hi", **{setting: 1})
+
+
+def test_extra_adds_tools_and_cannot_replace_the_conversation(sent, claude):
+    search = {"type": "web_search_20250305", "name": "web_search"}
+    body = sent(tools=[WEATHER], extra={"anthropic": {"tools": [search]}})
+    assert [tool["name"] for tool in body["tools"]] == ["weather", "web_search"]
+    for fields in ({"messages": []}, {"tools": search}):
+        with pytest.raises(InvalidRequestError, match="`extra`"):
+            claude().generate("Hi", tools=[WEATHER], extra={"anthropic": fields})

@@ -5,9 +5,10 @@ from modelbay import ProviderFactory, hookimpl
 from ._claude import Claude
 from ._llm import AnthropicLlm
 from ._options import AnthropicOptions
+from ._request import with_own_tools
 from ._schema import closed_schema, tool_schema
 from ._shape import MessagesShape
-from ._turns import NO_OUTPUT, TurnWriter
+from ._turns import NO_OUTPUT, TurnWriter, note_unsent_reasoning
 
 __all__ = [
     "NO_OUTPUT",
@@ -17,7 +18,9 @@ __all__ = [
     "MessagesShape",
     "TurnWriter",
     "closed_schema",
+    "note_unsent_reasoning",
     "tool_schema",
+    "with_own_tools",
 ]
 
 

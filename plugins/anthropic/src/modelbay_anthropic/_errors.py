@@ -1,7 +1,7 @@
 """Anthropic's errors, and Google's in front of them, as errors of the common tree."""
 
 from modelbay import CallError, ContextLengthError, PromptRefusedError, QuotaError
-from modelbay.wire import error_fields, vendor_error
+from modelbay.wire import error_fields, reported_status, vendor_error
 
 #: The status that an error inside a stream stands for.
 _STATUSES = {
@@ -36,8 +36,7 @@ def classify(status: int, document: object) -> CallError | None:
     details = error.get("details")
     cause = details.get("error_code") if isinstance(details, dict) else None
     if status < 400:
-        googles = error.get("code")
-        status = googles if type(googles) is int and googles >= 400 else _STATUSES.get(str(error.get("type")), status)
+        status = _STATUSES.get(str(error.get("type"))) or reported_status(status, error)
     kind: type[CallError] | None = None
     if cause in _SPEND_LIMITS:
         kind = QuotaError

@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Self
 
-from modelbay import Capabilities, CapabilityError, LlmRequest, ModelNotFoundError
+from modelbay import Call, Capabilities, CapabilityError, LlmRequest, LlmResponse, ModelNotFoundError, Settings
 from modelbay.wire import HttpLlm, Json, path_segment, required
 
 from ._claude import Claude
 from ._options import CURRENT_VERSION, AnthropicOptions
-from ._request import messages_body
+from ._request import messages_body, with_own_tools
 from ._shape import MessagesShape
+from ._turns import note_unsent_reasoning
 
 
 class AnthropicLlm(HttpLlm[AnthropicOptions]):
     shapes = (MessagesShape,)
     valid_call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
-    reserved_fields = HttpLlm.reserved_fields | {"anthropic_version"}
+    reserved_fields = HttpLlm.reserved_fields | {"anthropic_version", "messages"}
     #: The last version that takes sampling settings.
     sampling_version = "2023-06-01"
 
@@ -24,6 +27,7 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
         self._claude = Claude.named(model)
         self._segment = path_segment(model, safe="@")
         self._base_url = options.base_url or "https://api.anthropic.com"
+        self._pinned = "api_version" in options.model_fields_set
 
     def known_capabilities(self) -> Capabilities:
         return self._claude.capabilities()
@@ -36,7 +40,7 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
         return {"anthropic-version": self.options.api_version} | ({"x-api-key": key.reveal()} if key else {})
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
-        if (request.temperature, request.top_p, request.top_k) != (None, None, None):
+        if self._pinned and _samples(request):
             self._check_version_samples()
         body = messages_body(request, self._claude)
         body["model"] = self.model
@@ -44,12 +48,26 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
             body["stream"] = True
         return body
 
+    def with_extra(self, body: Json, settings: Settings) -> Json:
+        return with_own_tools(body, super().with_extra(body, settings))
+
+    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
+        if not self._pinned and _samples(request):
+            return await self._under_sampling_version.complete(request, call)
+        note_unsent_reasoning(request, call, self.origin)
+        return await super().complete(request, call)
+
+    @cached_property
+    def _under_sampling_version(self) -> Self:
+        options = self.options.model_copy(update={"api_version": self.sampling_version})
+        return type(self)(self.model, options).configure(self.policy, runtime=self.runtime)
+
     def _check_version_samples(self) -> None:
         version, stated = self.options.api_version, self.policy.capabilities
         if version.removeprefix("vertex-") >= CURRENT_VERSION and not (stated and stated.sampling):
             raise CapabilityError(
                 f"version {version} of this API refuses `temperature`, `top_p` and `top_k`. "
-                f'Leave them out, or set `api_version: "{self.sampling_version}"` in the entry\'s `opts`'
+                "Leave them out, or remove `api_version` from the entry's `opts`"
             )
 
     async def probe(self) -> str | None:
@@ -59,3 +77,7 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
             raise ModelNotFoundError("the vendor lists this model as retired; choose another")
         deprecated = ", as deprecated" if info.get("lifecycle") == "deprecated" else ""
         return f"the vendor lists the model{deprecated}"
+
+
+def _samples(settings: Settings) -> bool:
+    return (settings.temperature, settings.top_p, settings.top_k) != (None, None, None)

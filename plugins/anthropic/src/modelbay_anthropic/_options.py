@@ -22,7 +22,7 @@ class AnthropicOptions(HttpOptions):
     api_version: str = Field(
         default=CURRENT_VERSION,
         pattern=r"^(vertex-)?[0-9]{4}-[0-9]{2}-[0-9]{2}$",
-        description="The version of the API. Only the older ones take sampling settings.",
+        description="The version of the API. If unset, a request with sampling settings goes under an older one.",
     )
     project: _ForVertex = Field(default=None, description="For Vertex AI: the project's id or number.")
     location: _ForVertex = Field(default=None, description="For Vertex AI: global (the default), us, eu or a region.")

@@ -29,7 +29,13 @@ def closed_schema(schema: Json) -> Json:
 
 def tool_schema(tool: Tool) -> Json:
     """The tool's parameters with the `type` that the vendor insists on, and closed if the tool is strict."""
-    schema = tool.parameters if "type" in tool.parameters else {"type": "object", "properties": {}, **tool.parameters}
+    schema = tool.parameters
+    if "$ref" in schema:  # as that of a recursive model is
+        section, _, name = str(schema["$ref"]).removeprefix("#/").partition("/")
+        if isinstance(definitions := schema.get(section), dict) and isinstance(target := definitions.get(name), dict):
+            schema = target | {key: value for key, value in schema.items() if key != "$ref"}
+    if "type" not in schema:
+        schema = {"type": "object", "properties": {}, **schema}
     return closed_schema(schema) if tool.strict else schema
 
 
@@ -44,7 +50,9 @@ def _close(schema: Any, path: str) -> Json:
     closed: Json = {}
     hints: Json = {}
     for key, value in schema.items():
-        if key in _KEPT or (key == "format" and value in _FORMATS) or (key == "minItems" and value in (0, 1)):
+        if key == "default" and "$ref" in schema:
+            hints[key] = value
+        elif key in _KEPT or (key == "format" and value in _FORMATS) or (key == "minItems" and value in (0, 1)):
             closed[key] = value
         elif key in ("properties", "$defs", "definitions") and isinstance(value, dict):
             closed[key] = {name: _close(child, f"{path}.{key}.{name}") for name, child in value.items()}

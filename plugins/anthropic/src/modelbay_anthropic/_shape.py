@@ -20,6 +20,7 @@ _FINISH_REASONS = {
     "compaction": FinishReason.OTHER,
     "server_timeout": FinishReason.OTHER,
 }
+_TOTALS = ("input_tokens", "output_tokens")
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _HOLDER_KEYS = frozenset({"usage", "delta", "stop_details", "container", "diagnostics", "context_management"})
 _THINKING_KEYS = frozenset({"type", "thinking", "signature"})
@@ -238,13 +239,15 @@ class MessagesShape(ResponseShape):
 
     def _check_counts(self) -> None:
         counts = self._counts
-        if not counts and self.reply.finish_reason is FinishReason.SAFETY:
+        if self.reply.finish_reason is FinishReason.SAFETY:
             # Drift falls back, and a refusal must not merely for lack of counts.
             optional(self._counts_holder, "usage", dict, known=_HOLDER_KEYS)
+            for key in _TOTALS:
+                optional(counts, key, int, "usage", {*_TOTALS, *_CACHE_COUNTS})
             self.reply.require_usage = False
         if counts and self.reply.require_usage:
-            required(counts, "input_tokens", int, "usage")
-            required(counts, "output_tokens", int, "usage")
+            for key in _TOTALS:
+                required(counts, key, int, "usage")
         for key in _CACHE_COUNTS:
             if key not in counts:
                 for other, value in counts.items():
