@@ -75,3 +75,9 @@ def test_delay_hints(failure, headers, delay):
 
 def test_an_echoed_key_is_redacted(failure):
     assert "*** is bad" in str(failure(refusal(403, "AccessDeniedException", "canary-123456 is bad")))
+
+
+def test_a_gateways_error_inside_a_200_goes_by_its_code(bedrock, vendor):
+    vendor.play(Canned.json({"error": {"code": 400, "message": "No such field"}}))
+    with pytest.raises(modelbay.InvalidRequestError, match="No such field"):
+        bedrock().generate("Hi")

@@ -53,7 +53,8 @@ def test_reasoning_does_not_cross_to_another_maker_at_the_same_host(bedrock, ven
 def test_unsigned_reasoning_goes_back_to_the_models_that_take_it(bedrock, vendor, target, kept):
     llm = bedrock(target)
     vendor.play(answering(reply(reasoning(signature=None), text())))
-    llm.generate([*history_after(llm.generate("Hi")), Message.user("Go on")])
+    response = llm.generate([*history_after(llm.generate("Hi")), Message.user("Go on")])
+    assert bool(response.attempts[0].notes) is not kept
     assert vendor.requests[1].json["messages"][1]["content"] == [reasoning(signature=None)] * kept + [text()]
 
 

@@ -76,3 +76,8 @@ def test_a_capability_in_the_catalog_wins(bedrock, vendor):
 )
 def test_a_model_gets_only_the_cache_point_that_it_takes(sent, target, points):
     assert sent(target=target, cache="long")["messages"][0]["content"][1:] == [{"cachePoint": p} for p in points]
+
+
+@pytest.mark.parametrize("target", ["deepseek.v3.2", "us.deepseek.v3.2"])
+def test_a_dot_in_a_version_does_not_make_the_maker_a_geography(bedrock, target):
+    assert bedrock(target).primary.origin.endswith("/deepseek")

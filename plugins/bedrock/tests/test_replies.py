@@ -123,3 +123,9 @@ def test_a_page_or_nothing_is_a_protocol_error(bedrock, vendor, ask, body):
     vendor.play(Canned([body]))
     with pytest.raises(ProtocolError):
         ask(bedrock())
+
+
+def test_a_blocked_prompt_needs_no_output_count(bedrock, vendor, ask):
+    vendor.play(answering(reply(stop="guardrail_intervened", usage={"inputTokens": 10})))
+    response = ask(bedrock())
+    assert (response.finish_reason.value, response.usage) == ("safety", Usage(10))

@@ -150,3 +150,12 @@ def test_extra_fields_merge_with_the_adapters_own(sent):
     body = sent(top_k=3, extra=extra)
     assert body["guardrailConfig"] == guardrail
     assert body["additionalModelRequestFields"] == {"top_k": 3, "anthropic_beta": ["b"]}
+
+
+def test_extra_adds_tools_and_cannot_replace_the_conversation(sent, bedrock):
+    grounding = {"systemTool": {"name": "nova_grounding"}}
+    body = sent(target=NOVA, tools=[WEATHER], extra={"bedrock": {"toolConfig": {"tools": [grounding]}}})
+    assert [next(iter(tool)) for tool in body["toolConfig"]["tools"]] == ["toolSpec", "systemTool"]
+    for fields in ({"messages": []}, {"toolConfig": {"tools": grounding}}, {"toolConfig": None}):
+        with pytest.raises(InvalidRequestError, match="`extra`"):
+            bedrock().generate("Hi", tools=[WEATHER], extra={"bedrock": fields})

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from modelbay import CallError, ContextLengthError, ModelNotFoundError, QuotaError, ServerError, UnavailableError
-from modelbay.wire import error_fields, seconds, vendor_error
+from modelbay.wire import error_fields, reported_status, seconds, vendor_error
 
 #: The status that an exception inside a stream stands for. Names are in lower case, as the two places differ.
 _STATUSES = {
@@ -42,7 +42,7 @@ def classify(status: int, document: object, headers: Mapping[str, str]) -> CallE
     message, error = fields or ("no message", {})
     name = str(named or error.get("code") or error.get("__type") or "").partition(":")[0].rpartition("#")[2]
     if status < 400:
-        status = _STATUSES.get(name.lower(), status)
+        status = _STATUSES.get(name.lower()) or reported_status(status, error)
     if original := error.get("originalMessage"):
         message = f"{message} ({original})"
     wording = message.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from modelbay import Capabilities, LlmRequest, RejectedError, Secret, UnavailableError
+from modelbay import Call, Capabilities, LlmRequest, LlmResponse, RejectedError, Secret, Settings, UnavailableError
 from modelbay.wire import HttpLlm, Json, path_segment, required
+from modelbay_anthropic import note_unsent_reasoning, with_own_tools
 
 from ._frames import EventStreamFraming
 from ._models import Model
@@ -23,7 +24,7 @@ class BedrockLlm(HttpLlm[BedrockOptions]):
     framing = EventStreamFraming
     # Converse also allows dots and colons, which several of its models refuse.
     valid_call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
-    reserved_fields = frozenset({"modelId"})
+    reserved_fields = frozenset({"modelId", "messages"})
 
     def __init__(self, model: str, options: BedrockOptions) -> None:
         super().__init__(model, options)
@@ -56,6 +57,16 @@ class BedrockLlm(HttpLlm[BedrockOptions]):
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
         return converse_body(request, self._model)
+
+    def with_extra(self, body: Json, settings: Settings) -> Json:
+        extended = super().with_extra(body, settings)
+        if "toolConfig" in body:
+            extended["toolConfig"] = with_own_tools(body["toolConfig"], extended["toolConfig"])
+        return extended
+
+    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
+        note_unsent_reasoning(request, call, self.origin, self._model.takes_back_reasoning)
+        return await super().complete(request, call)
 
     def auth_headers(self) -> Mapping[str, str]:
         key = self.options.api_key

@@ -9,7 +9,7 @@ from modelbay_anthropic import Claude
 
 # An optional ARN, an optional geography such as `us.`, then maker and name.
 _MODEL_ID = re.compile(
-    r"(?:arn:[^/]*(?:foundation-model|:inference-profile)/)?(?:[a-z-]+\.(?=[a-z][a-z0-9]*\.))?([a-z0-9]+)\.(.+)"
+    r"(?:arn:[^/]*(?:foundation-model|:inference-profile)/)?(?:[a-z-]+\.(?=[a-z][a-z0-9]*\.[a-z]))?([a-z0-9]+)\.(.+)"
 )
 
 

@@ -28,6 +28,7 @@ _CONTENT = "output.message.content[]"
 _REPLY_KEYS = frozenset(
     {"output", "usage", "metrics", "trace", "performanceConfig", "serviceTier", "additionalModelResponseFields"}
 )
+_USAGE_KEYS = frozenset({"inputTokens", "outputTokens", "totalTokens", "cacheReadInputTokens", "cacheWriteInputTokens"})
 _CITED_KEYS = frozenset({"content", "citations"})
 _REASONING_KEYS = frozenset({"text", "signature"})
 
@@ -52,8 +53,8 @@ class ConverseShape(ResponseShape):
         message = required(required(document, "output", dict), "message", dict, "output")
         for block in required(message, "content", list, "output.message"):
             self._block(block)
-        self._usage(document)
         self._stop(document)
+        self._usage(document)
         self._conclude()
 
     def feed(self, event: str, document: Json) -> None:
@@ -191,8 +192,8 @@ class ConverseShape(ResponseShape):
         counts = optional(holder, "usage", dict)
         if not counts:
             return
-        count = required if self.reply.require_usage else optional
-        fresh, output = count(counts, "inputTokens", int, "usage"), count(counts, "outputTokens", int, "usage")
+        fresh = optional(counts, "inputTokens", int, "usage", _USAGE_KEYS)
+        output = optional(counts, "outputTokens", int, "usage", _USAGE_KEYS)
         read = optional(counts, "cacheReadInputTokens", int, "usage")
         written = optional(counts, "cacheWriteInputTokens", int, "usage")
         prompt = None if fresh is None else fresh + (read or 0) + (written or 0)
@@ -203,7 +204,7 @@ class ConverseShape(ResponseShape):
 
     def _conclude(self) -> None:
         reply = self.reply
-        if reply.finish_reason is FinishReason.SAFETY and reply.usage is None:
+        if reply.finish_reason is FinishReason.SAFETY:
             # Drift falls back, and a blocked prompt must not merely for lack of counts.
             optional(self._metadata or {}, "usage", dict, known=_REPLY_KEYS)
             reply.require_usage = False
