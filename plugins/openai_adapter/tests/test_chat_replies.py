@@ -243,3 +243,21 @@ def test_images_and_speech_are_kept(read, streaming):
     response = read(chat_reply(streaming, None, images=images, audio={"data": "UklGRg==", "transcript": "Hi"}))
     media = [(part.mime_type, part.data) for part in response.message.parts if hasattr(part, "mime_type")]
     assert (response.text, media) == ("Hi", [("image/png", b"png"), ("audio/wav", b"RIFF")])
+
+
+def test_a_filtered_prompt_needs_no_output_count(model, vendor, streaming):
+    vendor.play(chat_reply(streaming, None, "content_filter", {"prompt_tokens": 9, "total_tokens": 9}))
+    response = answer(model(api="chat"), streaming)
+    assert (response.finish_reason.value, response.usage) == ("safety", Usage(9))
+
+
+def test_new_text_beside_a_filtered_answer_is_metadata(model, vendor):
+    vendor.play(chat_reply(False, None, "content_filter", verdict="blocked"))
+    assert model(api="chat").generate("Hi").finish_reason.value == "safety"
+
+
+def test_a_reply_without_a_finish_reason_names_the_option_for_it(model, vendor, streaming):
+    vendor.play(chat_reply(streaming, finish=""))
+    with pytest.raises(DriftError, match="require_terminal_event: false"):
+        answer(model("openai-compatible"), streaming)
+    assert answer(model("openai-compatible", require_terminal_event=False), streaming).text == "Hi"

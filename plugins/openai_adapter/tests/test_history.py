@@ -146,3 +146,11 @@ def test_foreign_ids_are_rewritten_stably_and_apart(model, sent, opts, valid):
     assert ids[:5] == ids[5:] and len(set(ids)) == 5
     assert all(re.fullmatch(valid, call_id) for call_id in ids)
     assert sent(llm, history) == body
+
+
+@pytest.mark.parametrize("sealed", [{}, {"encrypted_content": "sealed"}])
+def test_reasoning_that_cannot_go_back_is_noted(model, vendor, sealed):
+    llm = model()
+    vendor.play(responses_reply(False, reasoning_item("Hmm", **sealed), message_item()))
+    response = llm.generate([Message.user("Hi"), llm.generate("Hi").message, Message.user("Go on")])
+    assert bool(response.attempts[0].notes) is not bool(sealed)

@@ -277,3 +277,7 @@ def test_extra_cannot_pick_a_model_or_several_answers(vendor, model, fields, sco
     with pytest.raises(InvalidRequestError, match="`extra` may not set"):
         model("openai-compatible").generate("Hello", extra={scope: fields})
     assert not vendor.requests
+
+
+def test_an_empty_list_of_stop_sequences_asks_for_nothing(model, sent, api):
+    assert "stop" not in sent(model(api=api), stop=[])

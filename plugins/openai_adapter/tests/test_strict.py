@@ -207,3 +207,19 @@ def test_any_value_survives_the_trip_through_strict_mode(model, ask):
         declared, found = ask(schema, written, llm)
         assert found == value
         assert_strict(declared["schema"], written)
+
+
+def test_a_tool_whose_schema_is_a_reference_is_sent_as_an_object(model, sent):
+    node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/Node"}}}
+    (tool,) = sent(model(), tools=[Tool("walk", "", {"$ref": "#/$defs/Node", "$defs": {"Node": node}})])["tools"]
+    assert tool["parameters"] == {**node, "$defs": {"Node": node}}
+
+
+def test_a_pattern_that_looks_around_is_described_and_checked_here(model, sent):
+    code = {"type": "string", "pattern": "^(?!0)[0-9]+$"}
+    schema = {"type": "object", "properties": {"code": code}, "required": ["code"]}
+    asked = sent(model(), output=schema, reply='{"code": "10"}')["text"]["format"]
+    written = asked["schema"]["properties"]["code"]
+    assert asked["strict"] and "pattern" not in written and code["pattern"] in written["description"]
+    with pytest.raises(InvalidOutputError):
+        sent(model(), output=schema, reply='{"code": "01"}')

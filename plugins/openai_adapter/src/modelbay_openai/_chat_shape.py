@@ -4,10 +4,10 @@ from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from modelbay import CallError, FinishReason, Reply
+from modelbay import CallError, DriftError, FinishReason, Reply
 from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, encode, optional, required
 
-from ._errors import classify, cut_short, failure
+from ._errors import NO_ENDING_FIX, classify, cut_short, failure
 from ._renames import Place, Renames, holds, is_text
 from ._usage import excuse_safety_stop, read_usage
 
@@ -252,14 +252,16 @@ class ChatShape(ResponseShape):
             block.state = {"extra_content": signature}
 
     def _conclude(self) -> None:
-        self._renames.check(answered=self._answered)
+        self._renames.check(answered=self._answered or self.reply.finish_reason is FinishReason.SAFETY)
         if audio := bytes(self._audio):
             mime_type = next((kind for start, kind in _AUDIO_TYPES if audio.startswith(start)), "audio/pcm;rate=24000")
             self.reply.media(mime_type, data=audio, state={})
         raw = self._raw_finish
         if self._refused and raw:
             self.reply.finish(raw, FinishReason.SAFETY)
-        elif raw is None and not self.options.require_terminal_event:
+        elif raw is None:
+            if self.options.require_terminal_event:
+                raise DriftError(f"the reply has no finish reason. {NO_ENDING_FIX}")
             self.reply.finish(None, FinishReason.SAFETY if self._refused else FinishReason.STOP)
         excuse_safety_stop(self.reply, self._last)
 

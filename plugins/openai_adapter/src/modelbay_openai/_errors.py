@@ -49,6 +49,7 @@ _STATUS_BY_CODE = (
 
 _DELAY = re.compile(r"(?:try again in|retry after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s|seconds?)\b", re.IGNORECASE)
 _BAD_REQUEST = (200, 400, 422)
+NO_ENDING_FIX = "If this server never sends one, set the option `require_terminal_event: false`"
 
 
 def classify(status: int, document: Any, headers: Mapping[str, str]) -> CallError | None:
@@ -79,10 +80,7 @@ def failure(error: object, otherwise: str) -> CallError:
 
 
 def cut_short() -> CallError:
-    return TruncatedStreamError(
-        "the stream ended before its terminal event. "
-        "If this server never sends one, set the option `require_terminal_event: false`"
-    )
+    return TruncatedStreamError(f"the stream ended before its terminal event. {NO_ENDING_FIX}")
 
 
 def _stated_status(holder: Json) -> int | None:

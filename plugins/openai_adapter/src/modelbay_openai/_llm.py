@@ -124,6 +124,8 @@ class FamilyLlm(HttpLlm[ServerOptions]):
     def function(self, tool: Tool) -> Json:
         """A tool's declaration, without its `type`."""
         function: Json = {"name": tool.name, "parameters": tool.parameters}
+        if "$ref" in tool.parameters and self.rewrites_schemas:  # the root must be an object itself
+            function["parameters"] = rewrite(tool.parameters).source
         if tool.description:
             function["description"] = tool.description
         if tool.strict is not None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelbay import (
+    Call,
     CapabilityError,
     LlmRequest,
     LlmResponse,
@@ -29,6 +30,7 @@ _SETTING_NAMES = {
     "top_p": "top_p",
     "reasoning_effort": None,
     "parallel_tool_calls": None,
+    "stop": None,
 }
 _CHAT_SETTINGS = ("stop", "seed", "presence_penalty", "frequency_penalty")
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -44,7 +46,7 @@ class ResponsesLlm(FamilyLlm):
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
         for name in _CHAT_SETTINGS:
-            if getattr(request, name) is not None:
+            if getattr(request, name) not in (None, ()):
                 raise CapabilityError(f"the Responses API has no `{name}`; leave it out, or set the option `api: chat`")
         body = {
             "model": self.model,
@@ -69,6 +71,21 @@ class ResponsesLlm(FamilyLlm):
         if streaming:
             body["stream"] = True
         return body
+
+    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
+        for message in request.messages:
+            if message.role == "assistant":
+                for part in message.parts:
+                    if type(part) is Reasoning and (
+                        part.state is None
+                        or (part.state.origin == self.origin and not self._takes_back(part.state.data))
+                    ):
+                        call.note("reasoning without encrypted content was left out of the request")
+        return await super().complete(request, call)
+
+    def _takes_back(self, reasoning: Json) -> bool:
+        """An item with only an id is looked up on the server."""
+        return "id" in reasoning and (self.options.store or "encrypted_content" in reasoning or "content" in reasoning)
 
     def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
         answer = [
@@ -129,7 +146,7 @@ class ResponsesLlm(FamilyLlm):
             assert not isinstance(part, ToolResult)
             state = part.state.data if part.state else {}
             if isinstance(part, Reasoning):
-                if "id" in state and (self.options.store or "encrypted_content" in state or "content" in state):
+                if self._takes_back(state):
                     items.append({"type": "reasoning", **state})
                     after_reasoning = True
             elif isinstance(part, Opaque):

@@ -1,5 +1,6 @@
 """OpenAI's strict mode: rewrites a schema for it, and takes the rewrite back out of the answer."""
 
+import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -16,6 +17,7 @@ _UNSUPPORTED = frozenset(
     | {"prefixItems", "unevaluatedItems", "contains", "uniqueItems"}
 )
 _FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _DEFINITIONS = ("$defs", "definitions")
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
 
@@ -88,6 +90,8 @@ def _strict(node: Any, path: str, root: Json) -> Json:
     _check_expressible(node, path, root)
     # `discriminator` only speeds up a `oneOf`, and a default of null says nothing once the key is required.
     strict = {k: v for k, v in node.items() if k != "discriminator" and (k != "default" or v is not None)}
+    if _LOOKAROUND.search(node.get("pattern", "")):  # which the vendor refuses
+        strict["description"] = f"{node.get('description', '')}\nMust match: {strict.pop('pattern')}".lstrip()
     for key in _DEFINITIONS:
         if key in node:
             strict[key] = {name: _strict(child, f"{path}.{key}.{name}", root) for name, child in node[key].items()}

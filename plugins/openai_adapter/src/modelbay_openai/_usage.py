@@ -48,8 +48,8 @@ def read_usage(usage: Json, sides: tuple[str, str], details: str, earlier: Usage
 
 def excuse_safety_stop(reply: Reply, last: Json) -> None:
     """Let a safety stop go without counts, unless the reply's `last` document has them under another name."""
-    if reply.finish_reason is FinishReason.SAFETY and reply.usage is None:
-        reply.require_usage &= any(map(_holds_counts, last.values()))
+    if reply.finish_reason is FinishReason.SAFETY:
+        reply.require_usage &= reply.usage is None and any(map(_holds_counts, last.values()))
 
 
 def _detail(kind: str, details: Json, usage: Json) -> int | None:
