@@ -70,3 +70,22 @@ def test_a_whole_reply_without_an_ending_is_drift(model, vendor, document):
     vendor.play(Canned.json(document))
     with pytest.raises(DriftError, match="is missing"):
         llm.generate("Hello")
+
+
+def test_a_renamed_thought_flag_never_shows_reasoning_as_the_answer(model, vendor, ask):
+    llm = model()
+    vendor.play(saying(answer({"text": "private", "isThought": True}, "Paris")))
+    with pytest.raises(DriftError, match="thought is missing, and 'isThought'") as caught:
+        ask(llm)
+    assert caught.value.partial is None or not caught.value.partial.text
+    vendor.play(saying(answer({"text": "Hmm", "thought": True, "new": True}, {"text": "Paris", "new": False})))
+    assert ask(llm).text == "Paris"
+
+
+def test_a_new_object_beside_a_safety_stop_does_not_stand_for_its_content(model, vendor, ask):
+    llm = model()
+    vendor.play(saying({"candidates": [{"finishReason": "SAFETY", "verdict": {"rule": 7}}]}))
+    assert ask(llm).finish_reason.value == "safety"
+    vendor.play(saying({"candidates": [{"finishReason": "SAFETY", "moved": {"parts": [{"text": "a"}]}}]}))
+    with pytest.raises(DriftError):
+        ask(llm)

@@ -10,6 +10,7 @@ from ._arguments import ArgumentWriter
 #: Steps of Google's own tools. They are no part of the answer, but belong in the history.
 _BUILT_IN = frozenset({"executableCode", "codeExecutionResult", "toolCall", "toolResponse"})
 _BESIDE_PAYLOAD = frozenset({"thought", "thoughtSignature", "partMetadata", "mediaResolution"})
+_TEXT_KEYS = _BESIDE_PAYLOAD | {"text"}
 _CALL_KEYS = frozenset({"id", "name", "args", "partialArgs", "willContinue"})
 
 
@@ -31,8 +32,9 @@ class PartReader:
         if type(part) is not dict:
             raise drift(path, "is not an object", part)
         signature = optional(part, "thoughtSignature", str, path)
-        thought = optional(part, "thought", bool, path)
         text = optional(part, "text", str, path)
+        # Only this flag tells reasoning from the answer.
+        thought = optional(part, "thought", bool, path, _TEXT_KEYS if text else None)
         state = {"signature": signature} if signature else None
         if (call := optional(part, "functionCall", dict, path)) is not None:
             self._text(text or "", thought, None)

@@ -163,17 +163,23 @@ class GenerateContent(ResponseShape):
     def _read_candidate(self, candidate: Json) -> None:
         reply = self.reply
         self._candidate = candidate
-        content = optional(candidate, "content", dict, _CANDIDATE, _CANDIDATE_KEYS)
+        if reason := optional(candidate, "finishReason", str, _CANDIDATE):
+            reply.finish(reason, _FINISH_REASONS.get(reason))
+            self._message = candidate.get("finishMessage")
+        # A block seldom has content, so a new object beside it counts only if it has parts.
+        blank = reply.finish_reason is FinishReason.SAFETY and not any(map(_has_parts, candidate.values()))
+        content = optional(candidate, "content", dict, _CANDIDATE, None if blank else _CANDIDATE_KEYS)
         parts = optional(content or {}, "parts", list, f"{_CANDIDATE}.content", CONTENT_KEYS) or ()
         for part in parts:
             self._parts.read(part)
         self._token = optional(candidate, "continuationToken", str, _CANDIDATE) or self._token
-        if reason := optional(candidate, "finishReason", str, _CANDIDATE):
-            reply.finish(reason, _FINISH_REASONS.get(reason))
-            self._message = candidate.get("finishMessage")
-        elif reply.raw_finish_reason == "STOP" and any(map(_has_payload, parts)):
+        if not reason and reply.raw_finish_reason == "STOP" and any(map(_has_payload, parts)):
             # With built-in tools the model may stop and then go on, and must then stop again.
             reply.finish(None, None)
+
+
+def _has_parts(value: object) -> bool:
+    return type(value) is dict and "parts" in value
 
 
 def _has_payload(part: Json) -> bool:
