@@ -218,3 +218,12 @@ def test_a_response_that_names_no_model_gets_that_of_the_member_that_answered():
             return modelbay.LlmResponse(Message.assistant("Hi"), modelbay.FinishReason.STOP)
 
     assert modelbay.FallbackLlm([Bare("down"), Bare("up")]).generate("Hi").model == "up"
+
+
+def test_a_model_that_contains_itself_keeps_its_description():
+    class Folder(BaseModel):
+        """A tree."""
+
+        children: list["Folder"]
+
+    assert Tool.from_model(Folder).description == "A tree."

@@ -162,3 +162,11 @@ def test_a_models_image_passed_on_by_the_user_loses_its_foreign_signature(acme_l
     image = modelbay.Media("image/png", b"a", state=VendorState("rival@host", {"s": "1"}))
     acme_llm().generate([Message.user("Look", image)])
     assert sent(vendor) == [Message.user("Look", image.replace(state=None))]
+
+
+def test_a_blocked_prompt_goes_nowhere_else_even_if_its_stream_is_cut(boot_acme, vendor):
+    vendor.play(Canned.events([{"finish": "blocked"}]), acme.stream("a"))
+    entries = [acme.entry(vendor, retries=2), acme.entry(vendor, name="b"), {"name": "c", "fallback": ["fast", "b"]}]
+    with pytest.raises(modelbay.TruncatedStreamError):
+        list(boot_acme(entries).get("c").stream("Hi"))
+    assert len(vendor.requests) == 1

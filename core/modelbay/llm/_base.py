@@ -225,6 +225,8 @@ class BaseLlm(ABC):
             if isinstance(error, CallError):
                 error.source = self.model if self.name == self.model else f"{self.name} ({self.model})"
                 error.partial = error.partial or partial
+                if call.reply and call.reply.finish_reason is FinishReason.SAFETY:
+                    error.retryable = error.falls_back = False  # a blocked prompt goes nowhere else
             self.record_attempt(call, started, error, partial.usage if partial else None)
             raise
         self.record_attempt(call, started, response)

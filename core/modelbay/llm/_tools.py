@@ -35,7 +35,9 @@ class Tool(Value, frozen=True):
     def from_model(cls, model: type[BaseModel], *, name: str | None = None, strict: bool | None = None) -> Tool:
         """A tool whose arguments are the model's fields, described by its docstring."""
         schema = model.model_json_schema()
-        return cls(name or model.__name__, schema.pop("description", ""), schema, strict)
+        # A model that contains itself is a reference to its own definition.
+        root = schema["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+        return cls(name or model.__name__, root.pop("description", ""), schema, strict)
 
     @classmethod
     def from_function(
