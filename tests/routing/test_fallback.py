@@ -64,7 +64,7 @@ async def test_one_error_lists_every_cause_in_order(models, abc, ask):
     assert str(result.error).splitlines() == [
         "every model failed:",
         "  ServerError: a: HTTP 500: first",
-        "  ModelNotFoundError: b: HTTP 404: second",
+        "  ModelNotFoundError: b: HTTP 404: second. Check the entry's `target`, and the path of its `base_url`",
         "  RateLimitError: c: HTTP 429: third",
     ]
     assert [error.status for error in result.error.errors] == [500, 404, 429]
@@ -91,7 +91,7 @@ async def test_what_one_attempt_rewrites_reaches_neither_the_next_nor_the_caller
     history = [
         mb.Message.user("Hello"),
         mb.Message("assistant", (mb.ToolCall("fn.lookup:0", "look", {}),)),
-        mb.Message("tool", (mb.ToolResult("fn.lookup:0", "look", "sunny"),)),
+        mb.Message("tool", (mb.ToolResult("fn.lookup:0", "sunny"),)),
     ]
     request = mb.LlmRequest(history, tools=[mb.Tool(name="look", description="", parameters=schema, strict=True)])
     before = request.to_json(), copy.deepcopy(schema)
@@ -105,7 +105,7 @@ async def test_what_one_attempt_rewrites_reaches_neither_the_next_nor_the_caller
     assert rewritten["tools"][0]["function"]["parameters"] != schema
     assert after_failure == direct
     assert (request.to_json(), schema) == before
-    assert registry.get("a").policy.settings.extra == settings["extra"]
+    assert registry.get("a").policy.settings.extra == {"openai": {"nested": {"x": 1}}}
 
 
 async def test_observers_hear_once_of_the_whole_call(models, boot, ask):

@@ -1,4 +1,5 @@
 import email.utils
+import socket
 import time
 
 import pytest
@@ -170,3 +171,13 @@ def test_a_blocked_prompt_goes_nowhere_else_even_if_its_stream_is_cut(boot_acme,
     with pytest.raises(modelbay.TruncatedStreamError):
         list(boot_acme(entries).get("c").stream("Hi"))
     assert len(vendor.requests) == 1
+
+
+def test_a_wrong_port_or_path_is_named_as_the_likely_cause(acme_llm, vendor):
+    vendor.play(Canned([b"File Not Found"], 404))
+    with pytest.raises(modelbay.ModelNotFoundError, match="path of its `base_url`"):
+        acme_llm().generate("Hi")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(modelbay.ConnectionFailedError, match="refused; check that the server is running"):
+            acme_llm(opts={"base_url": f"http://127.0.0.1:{unused.getsockname()[1]}"}).generate("Hi")

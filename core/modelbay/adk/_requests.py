@@ -49,7 +49,7 @@ def request_of(source: AdkRequest) -> LlmRequest:
     if source.cache_config is not None:
         settings["cache"] = "long" if source.cache_config.ttl_seconds >= _LONG_CACHE_SECONDS else "short"
     tools, choice = _choose(tools_of(config), config.tool_config)
-    return LlmRequest(messages, tools, choice, _output(config), **settings)
+    return LlmRequest(messages, tools=tools, tool_choice=choice, output=_output(config), **settings)
 
 
 def check(source: AdkRequest) -> None:

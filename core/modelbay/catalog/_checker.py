@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import msgspec
 
-from modelbay.llm import ModelbayError, Problem, suggestion
+from modelbay.llm import ModelbayError, Problem, Seconds, Settings, suggestion
 
 from ._variables import is_unset
 from ._yaml import List, Located, Map, Place, key_name, line_of, rewritten
@@ -23,6 +23,12 @@ ModelT = TypeVar("ModelT", bound="BaseModel")
 _YES_OR_NO = {"yes": True, "on": True, "no": False, "off": False}
 _PLAIN_WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
 _PLAIN_WORDS |= {"array": "a list", "object": "a mapping", "null": "nothing"}
+#: Keys of an entry as other tools have them.
+_HABITS = {
+    "model": "Write `target`.",
+    **dict.fromkeys(("base_url", "api_key", "api_version", "headers"), "Move it under `opts`."),
+    **dict.fromkeys(Settings.__struct_fields__, "Move it under `settings`."),
+}
 _INVALID = object()
 
 
@@ -38,7 +44,8 @@ class Checker:
 
     def unknown_key(self, line: int, key: str, known: Iterable[str], where: str = "") -> None:
         known = list(known)
-        fix = suggestion(key, known) or (f"The keys here are: {', '.join(known)}." if known else "Remove it.")
+        habit = _HABITS.get(key) if "target" in known else None
+        fix = habit or suggestion(key, known) or (f"The keys here are: {', '.join(known)}." if known else "Remove it.")
         name = key_name(key)
         if key.replace(" ", "_") in known:
             name = key
@@ -188,4 +195,4 @@ def _in_plain_words(problem: str) -> str:
 
 def _fix_for(options: tuple[Any, ...]) -> str:
     choices = [choice for option in options for choice in get_args(option) if isinstance(choice, str)]
-    return f"Use one of: {', '.join(choices)}." if choices else ""
+    return f"Use one of: {', '.join(choices)}." if choices else "Write the seconds alone." if Seconds in options else ""

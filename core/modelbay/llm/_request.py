@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence, Set
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, get_args
 
 from msgspec.structs import force_setattr
 
@@ -92,14 +92,14 @@ class LlmRequest(Settings, frozen=True):
         output: A pydantic model or a JSON Schema that the reply must fit.
     """
 
-    if TYPE_CHECKING:
-        messages: Sequence[Message]
-        tools: Sequence[Tool] = ()
-    else:
-        messages: tuple[Message, ...]
-        tools: tuple[Tool, ...] = ()
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
     tool_choice: str | None = None
     output: OutputSchema | None = None
+
+    if TYPE_CHECKING:
+        # It takes more forms than it keeps.
+        def __init__(self, messages: Iterable[Message], **fields: Unpack[_RequestFields]) -> None: ...
 
     def __post_init__(self) -> None:
         Settings.__post_init__(self)
@@ -143,10 +143,7 @@ def merged(base: Json, overrides: Json) -> Json:
 Prompt = str | Message | Sequence[Message] | LlmRequest
 
 
-class RequestOptions(TypedDict, total=False):
-    """The keywords of `generate` and `stream`: the fields of `LlmRequest`, and `system`."""
-
-    system: str | None
+class _RequestFields(TypedDict, total=False):
     tools: Sequence[Tool | Callable[..., Any]]
     tool_choice: str | None
     output: OutputSchema | Json | type[Any] | None
@@ -164,6 +161,12 @@ class RequestOptions(TypedDict, total=False):
     cache: Literal["short", "long"] | None
     cache_key: str | None
     extra: dict[str, Json] | None
+
+
+class RequestOptions(_RequestFields, total=False):
+    """The keywords of `generate` and `stream`: the fields of `LlmRequest`, and `system`."""
+
+    system: str | None
 
 
 _OPTION_NAMES = RequestOptions.__optional_keys__

@@ -9,6 +9,7 @@ from ._history import fit_history, split_system
 from ._http_llm import HttpLlm
 from ._options import HttpOptions, HttpUrl
 from ._reader import MISREAD, parse_json
+from ._schemas import follow_ref, inline_root
 from ._shapes import ResponseShape
 from ._sse import Event, Framing, SseParser
 from ._websocket import WebSocket
@@ -31,6 +32,8 @@ __all__ = [
     "encode",
     "error_fields",
     "fit_history",
+    "follow_ref",
+    "inline_root",
     "optional",
     "parse_json",
     "path_segment",

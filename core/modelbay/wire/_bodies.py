@@ -1,12 +1,29 @@
 """Helpers for writing requests."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from urllib.parse import quote
 
-from modelbay.llm import CapabilityError, Json, Settings
+from modelbay.llm import CapabilityError, InvalidRequestError, Json, Settings
 
 #: A model that lacks one of these cannot answer as asked. The cache settings change only the price.
 _BINDING_SETTINGS = tuple(name for name in Settings.__struct_fields__ if name not in ("cache", "cache_key", "extra"))
+
+
+def with_fields(body: Json, fields: Json, additive: Set[str]) -> Json:
+    """A deep merge that changes neither argument, and in which the lists named by `additive` add up."""
+    result = dict(body)
+    for key, value in fields.items():
+        own = body.get(key)
+        if key in additive and own:
+            if not isinstance(value, list):
+                raise InvalidRequestError(f"`{key}` in `extra` is a list, which is added to the request's own")
+            value = [*own, *(added for added in value if added not in own)]
+        elif isinstance(own, dict) and isinstance(value, dict):
+            value = with_fields(own, value, additive)
+        elif isinstance(own, dict) and not additive.isdisjoint(own):
+            raise InvalidRequestError(f"`{key}` in `extra` is a mapping, which is merged into the request's own")
+        result[key] = value
+    return result
 
 
 def path_segment(name: str, safe: str = "") -> str:

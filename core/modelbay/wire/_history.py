@@ -1,23 +1,28 @@
 """Fits a conversation, which may have begun elsewhere, to one endpoint."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import blake2s
 
 from modelbay.llm import Call, InvalidRequestError, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 
+TakesBack = Callable[[Reasoning], bool]
 
-def fit_history(messages: Sequence[Message], origin: str, valid_id: re.Pattern[str], call: Call) -> Sequence[Message]:
+
+def fit_history(
+    messages: Sequence[Message], origin: str, valid_id: re.Pattern[str], call: Call, takes_back: TakesBack | None = None
+) -> Sequence[Message]:
     """The messages as this endpoint can take them. The caller's own are unchanged.
 
     - Reasoning, signatures and opaque items from another origin are left out, and noted on the call.
+      So is other reasoning that `takes_back` refuses.
     - Call ids are unique and match `valid_id`. A rewritten id is the same in every later request.
     - Each turn's results follow it as one tool message, in the order of its calls, with their tools' names.
     """
     for index, message in enumerate(messages):
         for part in message.parts:
             if type(part) is not Text or part.state is not None:
-                return [*messages[:index], *_Fitter(origin, valid_id, call).fit(messages[index:])]
+                return [*messages[:index], *_Fitter(origin, valid_id, call, takes_back).fit(messages[index:])]
     return messages
 
 
@@ -28,7 +33,8 @@ def split_system(messages: Sequence[Message]) -> tuple[Sequence[Message], Sequen
 
 
 class _Fitter:
-    def __init__(self, origin: str, valid_id: re.Pattern[str], call: Call) -> None:
+    def __init__(self, origin: str, valid_id: re.Pattern[str], call: Call, takes_back: TakesBack | None) -> None:
+        self._takes_back = takes_back
         self._origin = origin
         self._valid_id = valid_id
         self._call = call
@@ -64,6 +70,9 @@ class _Fitter:
             if isinstance(part, Reasoning | Opaque) or (isinstance(part, Text) and not part.text):
                 return None
             part = part.replace(state=None)
+        if isinstance(part, Reasoning) and self._takes_back and not self._takes_back(part):
+            self._call.note("reasoning that this model would refuse was left out of the request")
+            return None
         if isinstance(part, ToolCall):
             stored_id, sent_id = part.id, self._unique_id(part.id)
             if sent_id != stored_id:

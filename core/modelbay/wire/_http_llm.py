@@ -22,15 +22,16 @@ from modelbay.llm import (
     LlmRequest,
     LlmResponse,
     ProtocolError,
+    Reasoning,
     Settings,
     TruncatedStreamError,
     UsageError,
     encode,
-    merged,
     printable,
 )
 from modelbay.secrets import Secret, SecretError, redact, secrets_in
 
+from ._bodies import with_fields
 from ._history import fit_history
 from ._options import HttpOptions, is_http_url
 from ._reader import Reader, parse_json, read_error
@@ -64,6 +65,8 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
     valid_call_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_-]{1,40}")
     #: Body fields that `extra` may not set, since they would leave the catalog or break the reply.
     reserved_fields: frozenset[str] = frozenset({"model", "stream"})
+    #: Lists of the body that `extra` adds to, instead of replacing them.
+    additive_fields: frozenset[str] = frozenset({"tools"})
 
     def __init__(self, model: str, options: OptionsT) -> None:
         super().__init__(model)
@@ -84,6 +87,10 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
     def auth_headers(self) -> Mapping[str, str]:
         """Headers for every request, such as the key and the API version. Asked for again when a secret changes."""
         return {}
+
+    def takes_back(self, reasoning: Reasoning) -> bool:
+        """Whether the vendor accepts this reasoning, which is its own or has no origin. If not, it is left out."""
+        return True
 
     async def authorize(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> dict[str, str]:
         """Override this for credentials that differ between requests. Return a new dict."""
@@ -121,9 +128,14 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
         """`body` with the `extra` fields that are meant for this provider or entry."""
         for scope in (self.policy.provider, self.policy.name) if settings.extra else ():
             if settings.extra and (fields := settings.extra.get(scope)):
-                if reserved := self.reserved_fields.intersection(fields):
-                    raise InvalidRequestError(f"`extra` may not set {min(reserved)!r}")
-                body = merged(body, fields)
+                # Some servers match field names whatever their case.
+                reserved = {name.casefold() for name in self.reserved_fields}
+                if refused := [key for key in fields if key.casefold() in reserved]:
+                    raise InvalidRequestError(
+                        f"`extra` may not set {refused[0]!r}: the catalog picks the model, "
+                        "and a call sends its own messages for one answer"
+                    )
+                body = with_fields(body, fields, self.additive_fields)
         return body
 
     def rehearse(self, request: LlmRequest) -> None:
@@ -134,7 +146,7 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
         self.with_extra(body, request)
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        messages = fit_history(request.messages, self.origin, self.valid_call_id, call)
+        messages = fit_history(request.messages, self.origin, self.valid_call_id, call, self.takes_back)
         if messages is not request.messages:
             request = request.replace(messages=messages)
         streaming = call.streaming and self._can_stream

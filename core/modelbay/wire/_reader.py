@@ -53,6 +53,8 @@ def read_error(shapes: Shapes, status: int, body: bytes, headers: Mapping[str, s
     if error is None:
         text = "a redirect, which is never followed; correct `base_url`" if status // 100 == 3 else "no message"
         error = vendor_error(status, text if status < 400 or not body.strip() else body.decode(errors="replace"))
+    if status == 404 and "model" not in error.message.lower():
+        error.reworded(f"{error.message.rstrip('.')}. Check the entry's `target`, and the path of its `base_url`")
     if error.retry_after is None:
         error.retry_after = retry_after(headers)
     if headers.get("x-should-retry") == "false":

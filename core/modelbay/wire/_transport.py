@@ -111,7 +111,9 @@ async def read_body(response: aiohttp.ClientResponse, call: Call | None, *, keep
 def connection_error(error: BaseException, url: URL) -> CallError:
     # aiohttp's own text for a response error has the URL in it, and a proxy's URL may have a password.
     detail = f"{error.status} {error.message}" if isinstance(error, aiohttp.ClientResponseError) else str(error)
-    if isinstance(error, aiohttp.InvalidURL):
+    if type(error) is aiohttp.ClientConnectorError and error.errno:
+        detail = f"{os.strerror(error.errno)}; check that the server is running there"
+    elif isinstance(error, aiohttp.InvalidURL):
         detail = "the URL of the server or the proxy is not valid"
     failure = ConnectionFailedError(f"the connection to {url.origin()} failed: {detail or type(error).__name__}")
     if isinstance(error, aiohttp.ClientConnectorCertificateError):

@@ -5,10 +5,9 @@ from modelbay import ProviderFactory, hookimpl
 from ._claude import Claude
 from ._llm import AnthropicLlm
 from ._options import AnthropicOptions
-from ._request import with_own_tools
 from ._schema import closed_schema, tool_schema
 from ._shape import MessagesShape
-from ._turns import NO_OUTPUT, TurnWriter, note_unsent_reasoning
+from ._turns import NO_OUTPUT, TurnWriter
 
 __all__ = [
     "NO_OUTPUT",
@@ -18,9 +17,7 @@ __all__ = [
     "MessagesShape",
     "TurnWriter",
     "closed_schema",
-    "note_unsent_reasoning",
     "tool_schema",
-    "with_own_tools",
 ]
 
 

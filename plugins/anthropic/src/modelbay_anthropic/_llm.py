@@ -5,14 +5,22 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
 
-from modelbay import Call, Capabilities, CapabilityError, LlmRequest, LlmResponse, ModelNotFoundError, Settings
+from modelbay import (
+    Call,
+    Capabilities,
+    CapabilityError,
+    LlmRequest,
+    LlmResponse,
+    ModelNotFoundError,
+    Reasoning,
+    Settings,
+)
 from modelbay.wire import HttpLlm, Json, path_segment, required
 
 from ._claude import Claude
 from ._options import CURRENT_VERSION, AnthropicOptions
-from ._request import messages_body, with_own_tools
+from ._request import messages_body
 from ._shape import MessagesShape
-from ._turns import note_unsent_reasoning
 
 
 class AnthropicLlm(HttpLlm[AnthropicOptions]):
@@ -48,13 +56,13 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
             body["stream"] = True
         return body
 
-    def with_extra(self, body: Json, settings: Settings) -> Json:
-        return with_own_tools(body, super().with_extra(body, settings))
+    def takes_back(self, reasoning: Reasoning) -> bool:
+        # Thinking that was cut off before its signature would be refused.
+        return reasoning.state is not None and not reasoning.state.data.keys().isdisjoint(("signature", "data"))
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
         if not self._pinned and _samples(request):
             return await self._under_sampling_version.complete(request, call)
-        note_unsent_reasoning(request, call, self.origin)
         return await super().complete(request, call)
 
     @cached_property

@@ -59,14 +59,6 @@ def messages_body(request: LlmRequest, claude: Claude) -> Json:
     return body
 
 
-def with_own_tools(written: Json, extended: object) -> Json:
-    """`extended`, which is `written` after the merge of `extra`, with its tools after the request's own."""
-    if not isinstance(extended, dict) or not isinstance(added := extended.get("tools", []), list | tuple):
-        raise InvalidRequestError("`tools` in `extra` is a list, which is added to the request's own")
-    own = written.get("tools")
-    return extended | {"tools": [*own, *added]} if own and added is not own else extended
-
-
 def _tool(tool: Tool) -> Json:
     declared: Json = {"name": tool.name, "input_schema": tool_schema(tool)}
     if tool.description:
@@ -107,10 +99,7 @@ def _thinking(part: Reasoning) -> list[Json]:
     state = part.state.data if part.state else {}
     if "data" in state:
         return [{"type": "redacted_thinking", "data": state["data"]}]
-    # Thinking that was cut off before its signature would be refused.
-    if "signature" in state:
-        return [{"type": "thinking", "thinking": part.text, "signature": state["signature"]}]
-    return []
+    return [{"type": "thinking", "thinking": part.text, "signature": state["signature"]}]
 
 
 def _result(result: ToolResult) -> Json:

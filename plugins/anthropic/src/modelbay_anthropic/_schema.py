@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from modelbay import CapabilityError, InvalidRequestError, Tool
-from modelbay.wire import Json, encode
+from modelbay.wire import Json, encode, inline_root
 
 _KEPT = frozenset({"type", "required", "enum", "const", "$ref", "title", "description", "default"})
 _MEANINGLESS = frozenset({"$schema", "$comment", "additionalProperties"})
@@ -29,11 +29,7 @@ def closed_schema(schema: Json) -> Json:
 
 def tool_schema(tool: Tool) -> Json:
     """The tool's parameters with the `type` that the vendor insists on, and closed if the tool is strict."""
-    schema = tool.parameters
-    if "$ref" in schema:  # as that of a recursive model is
-        section, _, name = str(schema["$ref"]).removeprefix("#/").partition("/")
-        if isinstance(definitions := schema.get(section), dict) and isinstance(target := definitions.get(name), dict):
-            schema = target | {key: value for key, value in schema.items() if key != "$ref"}
+    schema = inline_root(tool.parameters)
     if "type" not in schema:
         schema = {"type": "object", "properties": {}, **schema}
     return closed_schema(schema) if tool.strict else schema

@@ -1,9 +1,9 @@
 """A conversation as turns of content blocks that alternate between user and assistant."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from modelbay import Call, InvalidRequestError, LlmRequest, Message, Part, Reasoning, Text
+from modelbay import InvalidRequestError, LlmRequest, Message, Part, Text
 from modelbay.wire import Json, split_system
 
 #: Stands for a blank tool result where the vendor refuses one.
@@ -70,17 +70,6 @@ class TurnWriter(ABC):
         # a mark that is a block of its own moves no other.
         for blocks, end in reversed([first, *later[1 - _MAX_CACHE_MARKS :]]):
             self.mark_cache(blocks, end)
-
-
-def note_unsent_reasoning(request: LlmRequest, call: Call, origin: str, takes: Callable[[bool], bool] = bool) -> None:
-    """`takes` says whether the model takes back signed, or unsigned, reasoning. `fit_history` notes what is foreign."""
-    for message in request.messages:
-        if message.role == "assistant":
-            for part in message.parts:
-                if type(part) is Reasoning and (
-                    part.state is None or (part.state.origin == origin and not takes(bool(part.state.data)))
-                ):
-                    call.note("reasoning that this model would refuse was left out of the request")
 
 
 def _tagged(message: Message) -> Sequence[Part]:

@@ -5,9 +5,15 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from modelbay import Call, Capabilities, LlmRequest, LlmResponse, RejectedError, Secret, Settings, UnavailableError
+from modelbay import (
+    Capabilities,
+    LlmRequest,
+    Reasoning,
+    RejectedError,
+    Secret,
+    UnavailableError,
+)
 from modelbay.wire import HttpLlm, Json, path_segment, required
-from modelbay_anthropic import note_unsent_reasoning, with_own_tools
 
 from ._frames import EventStreamFraming
 from ._models import Model
@@ -58,15 +64,8 @@ class BedrockLlm(HttpLlm[BedrockOptions]):
     def body(self, request: LlmRequest, streaming: bool) -> Json:
         return converse_body(request, self._model)
 
-    def with_extra(self, body: Json, settings: Settings) -> Json:
-        extended = super().with_extra(body, settings)
-        if "toolConfig" in body:
-            extended["toolConfig"] = with_own_tools(body["toolConfig"], extended["toolConfig"])
-        return extended
-
-    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        note_unsent_reasoning(request, call, self.origin, self._model.takes_back_reasoning)
-        return await super().complete(request, call)
+    def takes_back(self, reasoning: Reasoning) -> bool:
+        return reasoning.state is not None and self._model.takes_back_reasoning(signed=bool(reasoning.state.data))
 
     def auth_headers(self) -> Mapping[str, str]:
         key = self.options.api_key

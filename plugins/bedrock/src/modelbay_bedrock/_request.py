@@ -115,9 +115,7 @@ class _Writer(TurnWriter):
         return [{"toolResult": block}]
 
     def _reasoning(self, part: Reasoning) -> list[Json]:
-        state = part.state.data if part.state else None
-        if state is None or not self._model.takes_back_reasoning(signed=bool(state)):
-            return []
+        state = part.state.data if part.state else {}
         content = state if "redactedContent" in state else {"reasoningText": {"text": part.text, **state}}
         return [{"reasoningContent": content}]
 

@@ -92,7 +92,7 @@ class ChatLlm(FamilyLlm):
             # Many chat templates refuse a second system message.
             leading, rest = split_system(messages)
             text = "\n\n".join([message.text for message in leading])
-            messages = [Message.system(text, cache=any(message.cache for message in leading)), *rest]
+            messages = (Message.system(text, cache=any(message.cache for message in leading)), *rest)
         written: list[Json] = []
         for message in messages:
             parts = message.parts

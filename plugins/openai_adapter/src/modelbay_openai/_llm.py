@@ -34,8 +34,6 @@ _ROUTING_FIELDS = frozenset(
 )
 #: Fields in which those names mean something else.
 _FREE_FIELDS = ("metadata", "moderation", "properties", "$defs", "chat_template_kwargs")
-#: Lists that `extra` adds to, since replacing them would drop part of the request.
-_ADDITIVE_FIELDS = ("tools", "include")
 _LISTED_MODELS = 20
 
 
@@ -48,6 +46,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
     first_party: ClassVar[bool] = False
     #: Whether a strict schema must follow OpenAI's rules. A server that enforces any schema needs no rewrite.
     rewrites_schemas: ClassVar[bool] = True
+    additive_fields = frozenset({"tools", "include"})
     reserved_fields = frozenset(
         {"stream", "messages", "input", "functions", "function_call", "background", "n", "n_cmpl"}
     )
@@ -89,24 +88,10 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return "the server lists the model"
 
     def with_extra(self, body: Json, settings: Settings) -> Json:
-        if not settings.extra:
-            return body
-        for scope in (self.policy.provider, self.policy.name):
-            fields = settings.extra.get(scope, {})
-            # Some servers match field names whatever their case.
-            refused = [key for key in fields if str(key).casefold() in self.reserved_fields]
-            if refused := refused or list(_routing_fields(fields)):
-                raise InvalidRequestError(
-                    f"`extra` may not set {refused[0]!r}: the catalog picks the model, "
-                    "and a call sends its own messages for one answer"
-                )
-        extended = super().with_extra(body, settings)
-        for key in _ADDITIVE_FIELDS:
-            if key in body and extended[key] is not body[key]:
-                if not isinstance(extended[key], list | tuple):
-                    raise InvalidRequestError(f"{key!r} in `extra` is a list, which is added to the request's own")
-                extended[key] = [*body[key], *(added for added in extended[key] if added not in body[key])]
-        return extended
+        for scope in (self.policy.provider, self.policy.name) if settings.extra else ():
+            for field in _routing_fields((settings.extra or {}).get(scope, {})):
+                raise InvalidRequestError(f"`extra` may not set {field!r}: the catalog picks the model")
+        return super().with_extra(body, settings)
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
         response = await super().complete(request, call)

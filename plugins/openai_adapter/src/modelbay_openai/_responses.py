@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelbay import (
-    Call,
     CapabilityError,
     LlmRequest,
     LlmResponse,
@@ -72,20 +71,10 @@ class ResponsesLlm(FamilyLlm):
             body["stream"] = True
         return body
 
-    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        for message in request.messages:
-            if message.role == "assistant":
-                for part in message.parts:
-                    if type(part) is Reasoning and (
-                        part.state is None
-                        or (part.state.origin == self.origin and not self._takes_back(part.state.data))
-                    ):
-                        call.note("reasoning without encrypted content was left out of the request")
-        return await super().complete(request, call)
-
-    def _takes_back(self, reasoning: Json) -> bool:
+    def takes_back(self, reasoning: Reasoning) -> bool:
         """An item with only an id is looked up on the server."""
-        return "id" in reasoning and (self.options.store or "encrypted_content" in reasoning or "content" in reasoning)
+        item = reasoning.state.data if reasoning.state else {}
+        return "id" in item and (self.options.store or "encrypted_content" in item or "content" in item)
 
     def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
         answer = [
@@ -146,9 +135,8 @@ class ResponsesLlm(FamilyLlm):
             assert not isinstance(part, ToolResult)
             state = part.state.data if part.state else {}
             if isinstance(part, Reasoning):
-                if self._takes_back(state):
-                    items.append({"type": "reasoning", **state})
-                    after_reasoning = True
+                items.append({"type": "reasoning", **state})
+                after_reasoning = True
             elif isinstance(part, Opaque):
                 items.append(state)
             elif isinstance(part, Media):

@@ -3,10 +3,9 @@
 import re
 from functools import lru_cache
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from modelbay import CapabilityError, InvalidRequestError
-from modelbay.wire import MISREAD, Json, encode, parse_json
+from modelbay.wire import MISREAD, Json, encode, follow_ref, inline_root, parse_json
 
 #: The one property of the object that is put round a schema of another type.
 WRAPPER = "value"
@@ -58,9 +57,7 @@ def rewrite(schema: Json) -> Rewrite:
 
 @lru_cache(maxsize=512)
 def _rewrite(encoded: bytes) -> Rewrite:
-    source = parse_json(encoded)
-    if "$ref" in source:
-        source = {**_follow(source, source), **{key: value for key, value in source.items() if key != "$ref"}}
+    source = inline_root(parse_json(encoded))
     if wrapped := source.get("type", "object" if "properties" in source else None) != "object":
         source = _wrap(source)
     try:
@@ -128,7 +125,7 @@ def _check_expressible(node: Any, path: str, root: Json) -> None:
         raise NotStrictError(f"{path} has no type")
     if "array" in _types(node) and "items" not in node:
         raise NotStrictError(f"{path} is a list of anything")
-    if "$ref" in node and not _follow(node, root):
+    if "$ref" in node and not follow_ref(root, node["$ref"]):
         raise NotStrictError(f"{path} refers to something outside the schema")
     if _is_object(node):
         others = node.get("additionalProperties", "properties" not in node)
@@ -180,21 +177,12 @@ def _branches(node: Any, root: Json) -> list[Json]:
             continue
         seen.add(id(node))
         if "$ref" in node:
-            pending.append(_follow(node, root))
+            pending.append(follow_ref(root, node["$ref"]) or {})
         elif union := node.get("anyOf") or node.get("oneOf") or node.get("allOf"):
             pending += reversed(union)
         else:
             found.append(node)
     return found
-
-
-def _follow(node: Json, root: Json) -> Json:
-    """What the node's `$ref` points at, or an empty schema."""
-    start, *steps = unquote(node["$ref"]).split("/")
-    target: Any = root if start == "#" else None
-    for step in steps:
-        target = target.get(step.replace("~1", "/").replace("~0", "~")) if type(target) is dict else None
-    return target if type(target) is dict else {}
 
 
 def _may_be(value: object, node: Json) -> bool:

@@ -81,16 +81,9 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
 
     def with_extra(self, body: Json, settings: Settings) -> Json:
         merged = super().with_extra(body, settings)
-        if merged is body:
-            return body
         config = merged.get("generationConfig")
         if isinstance(config, dict) and config.get("candidateCount", 1) != 1:
             raise InvalidRequestError("`extra` may not set 'candidateCount', since a response is one answer")
-        # Google's own tools come beside the request's, not in their place.
-        if "tools" in body and merged["tools"] is not body["tools"]:
-            if not isinstance(merged["tools"], list):
-                raise InvalidRequestError("`tools` in `extra` is a list, such as [{'googleSearch': {}}]")
-            merged["tools"] = body["tools"] + merged["tools"]
         return merged
 
     def new_reply(self, call: Call) -> Reply:

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from modelbay import CapabilityError
-from modelbay.wire import Json
+from modelbay.wire import Json, follow_ref, inline_root
 
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs")
 _SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
@@ -13,11 +13,7 @@ _SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "a
 
 def parameters_schema(schema: Json, tool: str) -> Json:
     """A tool's parameters, which must be an object at the root and not a reference to one."""
-    rewriter = _Rewriter(schema, f"the parameters of tool {tool!r}")
-    if isinstance(reference := schema.get("$ref"), str):
-        rest = {key: value for key, value in schema.items() if key != "$ref"}
-        schema = rewriter.target(reference, "#") | rest
-    return rewriter.rewrite(schema)
+    return _Rewriter(schema, f"the parameters of tool {tool!r}").rewrite(inline_root(schema))
 
 
 def output_schema(schema: Json) -> Json:
@@ -42,13 +38,10 @@ class _Rewriter:
         return rewritten
 
     def target(self, reference: str, path: str) -> Json:
-        node: Any = self._root
-        try:
-            for step in unquote(reference).split("/")[1:]:
-                node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
-            raise self._refusal(path, f"{reference!r} points at nothing; define it under $defs") from None
-        return node if isinstance(node, dict) else {}
+        node = follow_ref(self._root, reference)
+        if node is None:
+            raise self._refusal(path, f"{reference!r} points at nothing; define it under $defs")
+        return node
 
     def refuse_required_cycles(self) -> None:
         try:
