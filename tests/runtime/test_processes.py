@@ -1,11 +1,13 @@
 """What only a whole interpreter can show: imports, forks, signals and exits."""
 
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
 import textwrap
+import zlib
 from pathlib import Path
 
 import pytest
@@ -24,7 +26,7 @@ llm = registry.get("fast")
 
 @pytest.fixture
 def python(tmp_path, vendor):
-    (tmp_path / "catalog.yaml").write_text(json.dumps([acme.entry(vendor, timeout=20)]))
+    (tmp_path / "catalog.yaml").write_text(json.dumps([acme.entry(vendor, timeout=120)]))
     environment = {**os.environ, "PYTHONPATH": str(Path(acme.__file__).parents[1])}
 
     def start(source, prelude=BOOT):
@@ -120,3 +122,35 @@ def test_ctrl_c_stops_a_call_and_the_model_still_works(python, vendor, call):
     )
     assert process.communicate() == ("Paris\n", "")
     assert len(vendor.hung_up) == 1
+
+
+def bomb():
+    compressor = zlib.compressobj(9, wbits=31)
+    first, more = (compressor.compress(b" " * (64 << 20)) + compressor.flush(zlib.Z_FULL_FLUSH) for _ in "12")
+    return Canned(itertools.chain([first], itertools.repeat(more * 16)), headers={"content-encoding": "gzip"})
+
+
+FLOODS = {
+    "endless line": (lambda: Canned(itertools.repeat(b"x" * (1 << 20))), "over the limit of 64 MiB"),
+    "endless events": (lambda: Canned(itertools.repeat(b'data: {"text":"a"}\n\n' * 9999)), "over the limit"),
+    "compression bomb": (bomb, "over the limit of 64 MiB"),
+    "deep nesting": (lambda: Canned([b'{"a":' * 5_000_000]), "nested too deeply"),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this memory cap")
+@pytest.mark.parametrize("call", ["llm.generate('Hi')", "list(llm.stream('Hi'))"])
+@pytest.mark.parametrize("flood", FLOODS)
+def test_a_flood_is_refused_under_a_memory_cap(python, vendor, call, flood):
+    make, words = FLOODS[flood]
+    vendor.play(make())
+    source = f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
+        try:
+            {call}
+        except modelbay.ProtocolError as error:
+            print(error)
+    """
+    output, errors = python(source).communicate()
+    assert words in output and errors == ""

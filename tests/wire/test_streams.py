@@ -1,6 +1,5 @@
 import gzip
 import itertools
-import zlib
 
 import pytest
 
@@ -105,26 +104,6 @@ def test_a_plain_call_may_be_silent_for_longer_than_a_stream(acme_llm, vendor):
     assert llm.generate("Hi").text == "Paris"
     with pytest.raises(modelbay.CallTimeoutError, match="caller's"):
         llm.generate("Hi", timeout=0.05)
-
-
-def bomb():
-    compressor = zlib.compressobj(1, wbits=31)
-    while True:
-        yield compressor.compress(b" " * (8 << 20)) + compressor.flush(zlib.Z_SYNC_FLUSH)
-
-
-@pytest.mark.parametrize("streamed", [False, True])
-@pytest.mark.parametrize("compressed", [False, True])
-def test_an_endless_body_is_refused(acme_llm, vendor, streamed, compressed):
-    endless = (
-        Canned(bomb(), headers={"content-encoding": "gzip"})
-        if compressed
-        else Canned(itertools.repeat(b"x" * (1 << 20)))
-    )
-    vendor.play(endless)
-    llm = acme_llm()
-    with pytest.raises(ProtocolError, match="limit of 64 MiB"):
-        list(llm.stream("Hi")) if streamed else llm.generate("Hi")
 
 
 def test_an_endless_error_body_is_cut_short(acme_llm, vendor):

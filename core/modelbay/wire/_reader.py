@@ -24,6 +24,8 @@ from ._sse import BARE, Event
 
 Shapes = Sequence[type[ResponseShape]]
 
+MAX_EVENTS = 1_000_000
+
 _decode = msgspec.json.Decoder().decode
 _NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
 #: What code that walks JSON raises when the JSON is not as it expects.
@@ -85,7 +87,7 @@ class Reader:
         self._shown: list[Delta] = []
         #: How many of the shown deltas the current shape has yet to produce again.
         self._unconfirmed = 0
-        self._any_event = False
+        self._count = 0
         self.shape = shapes[0](new_reply(call), options)
 
     def read(self, body: bytes) -> LlmResponse:
@@ -99,7 +101,9 @@ class Reader:
                 self._try_next_shape(error, document)
 
     def feed(self, events: list[Event]) -> None:
-        self._any_event = True
+        self._count += len(events)
+        if self._count > MAX_EVENTS:
+            raise ProtocolError(f"the stream is over the limit of {MAX_EVENTS:,} events")
         if len(self._shapes) > 1:
             self._events += events
         try:
@@ -114,11 +118,11 @@ class Reader:
     def finish(self, last: list[Event]) -> LlmResponse:
         """End the stream. `last` is the event that no blank line followed, which counts if it is whole."""
         if last and not self.shape.ended:
-            if self._any_event and not all(map(self._is_whole, last)):
+            if self._count and not all(map(self._is_whole, last)):
                 raise TruncatedStreamError("the stream ended in the middle of an event")
             if last[0][0] == BARE or self._is_whole(last[0]):
                 self.feed(last)
-        elif not self._any_event:
+        elif not self._count:
             raise ProtocolError("the server sent no events in reply to a streamed request")
         while True:
             try:
