@@ -57,7 +57,12 @@ async def one_call(llm, ticket, streamed):
 def gauges():
     gc.collect()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") >> 20, len(os.listdir("/proc/self/fd")), len(asyncio.all_tasks())
+    return (
+        pages * os.sysconf("SC_PAGE_SIZE") >> 20,
+        len(os.listdir("/proc/self/fd")),
+        len(asyncio.all_tasks()),
+        sys.getallocatedblocks(),
+    )
 
 
 async def soak(path, options):
@@ -108,9 +113,9 @@ def main():
     print(f"{options.calls:,} calls, {options.in_flight:,} in flight, {time.monotonic() - started:.0f} s")
     for outcome, count in (*outcomes.most_common(), *left.items()):
         print(f"{count:9,}  {outcome}")
-    print("\n    calls    MB  files  tasks")
+    print("\n    calls    MB  files  tasks     blocks")
     for sample in samples:
-        print("{:9,} {:5} {:6} {:6}".format(*sample))
+        print("{:9,} {:5} {:6} {:6} {:10,}".format(*sample))
     grew = samples[-1][1] - samples[SAMPLES // 3][1] > MAX_GROWTH_MB
     return int(grew or any(left.values()) or any(outcome.isupper() for outcome in outcomes))
 
