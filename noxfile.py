@@ -15,13 +15,13 @@ SERVERS = Path(".servers")
 SHARED = Path("../shared")
 
 
-def install_workspace(session, *more):
+def install_workspace(session: nox.Session, *more: str) -> None:
     """The core and every plugin, editable. They go in together, so that none is looked for in an index."""
     session.install(*(f"--editable=./{project}" for project in [".", *PLUGINS]), *more)
 
 
 @nox.session
-def lint(session):
+def lint(session: nox.Session) -> None:
     """Style, formatting and the import contracts."""
     install_workspace(session, "--group=lint")
     session.run("ruff", "check", ".")
@@ -30,14 +30,15 @@ def lint(session):
 
 
 @nox.session
-def types(session):
-    """Strict mypy on the source of the core and the plugins."""
-    install_workspace(session, "--group=types", "--group=test")
+def types(session: nox.Session) -> None:
+    """Strict mypy on everything but the tests."""
+    install_workspace(session, "--group=types", "--group=test", "nox")
     session.run("mypy", *(f"--package={package}" for package in PACKAGES), *session.posargs)
+    session.run("mypy", "benchmarks", "checks", "examples", "scripts", "noxfile.py", *session.posargs)
 
 
 @nox.session
-def tests(session):
+def tests(session: nox.Session) -> None:
     """Every test but those on vLLM. Tests whose server or model is absent are skipped, and listed."""
     install_workspace(session, "--group=test")
     session.run(
@@ -46,7 +47,7 @@ def tests(session):
 
 
 @nox.session
-def servers(session):
+def servers(session: nox.Session) -> None:
     """Put llama.cpp, Vault, Valkey and a small model in .servers/, where the tests find them. Needs micromamba."""
     programs = SERVERS / "programs"
     if not all((programs / "bin" / name).exists() for name in ("llama-server", "vault", "valkey-server")):
@@ -64,7 +65,7 @@ def servers(session):
 
 
 @nox.session(requires=["servers"])
-def vllm(session):
+def vllm(session: nox.Session) -> None:
     """The model-server tests on real vLLM. Takes 2 GB of disk and some minutes."""
     # vLLM's own wheel needs a GPU. This is a community build for CPUs, so it is kept apart and used for nothing else.
     environment = SERVERS / "vllm"
@@ -80,7 +81,7 @@ def vllm(session):
 
 
 @nox.session
-def replay(session):
+def replay(session: nox.Session) -> None:
     """Replay recorded vendor replies through the adapters, where ../shared has them."""
     if not SHARED.is_dir():
         session.skip(f"{SHARED} is absent")
@@ -90,36 +91,36 @@ def replay(session):
         session.run("python", script, SHARED / "recordings")
 
 
-def run_benchmark(session, script):
+def run_benchmark(session: nox.Session, script: str) -> None:
     install_workspace(session, "uv")
     session.run("python", Path("benchmarks", script), *session.posargs)
 
 
 @nox.session
-def benchmark(session):
+def benchmark(session: nox.Session) -> None:
     """Measure modelbay beside other clients."""
     run_benchmark(session, "run.py")
 
 
 @nox.session
-def scaling(session):
+def scaling(session: nox.Session) -> None:
     """Measure the other wires and interfaces, and large inputs."""
     run_benchmark(session, "scaling.py")
 
 
 @nox.session
-def hedging(session):
+def hedging(session: nox.Session) -> None:
     """Measure what hedging gains, and what routes cost."""
     run_benchmark(session, "hedging.py")
 
 
 @nox.session
-def soak(session):
+def soak(session: nox.Session) -> None:
     """Run a long load against a loopback vendor."""
     run_benchmark(session, "soak.py")
 
 
 @nox.session
-def fuzz(session):
+def fuzz(session: nox.Session) -> None:
     """Feed the parsers random input."""
     run_benchmark(session, "fuzz.py")

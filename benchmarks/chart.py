@@ -1,16 +1,18 @@
 """The benchmark's results as an SVG: a panel of bars for each wire and each of four cells."""
 
+from collections.abc import Iterator
 from html import escape
 
-from harness import number
+from harness import Library, Results, number
 
 SHOWN = ("short call, async", "101 messages", "200-chunk stream, async", "start to first answer")
 TITLES = {"openai": "OpenAI wire", "gemini": "Gemini wire"}
 WIDTH, ROW, LABELS, BARS = 440, 19, 112, 260
 
 
-def draw(results):
-    shapes, bottom = [], 0
+def draw(results: dict[str, Results]) -> str:
+    shapes: list[str] = []
+    bottom = 0
     height = 44 + ROW * max(len(values) for cells in results.values() for values in cells.values())
     for column, (wire, cells) in enumerate(results.items()):
         for row, label in enumerate(label for label in cells if label.startswith(SHOWN)):
@@ -28,7 +30,7 @@ def draw(results):
     )
 
 
-def panel(title, values, left, top):
+def panel(title: str, values: dict[Library, float], left: int, top: int) -> Iterator[str]:
     yield f'<text x="{left}" y="{top}" font-weight="bold">{escape(title)}</text>'
     for place, (library, value) in enumerate(sorted(values.items(), key=lambda item: item[1])):
         y, length = top + 10 + place * ROW, max(1.5, BARS * value / max(values.values()))

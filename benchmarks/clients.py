@@ -4,24 +4,53 @@
 answer's text; `stream` and `astream` read every event and give the text. A library lacks the methods that it cannot do.
 """
 
+# The peers' objects are Any, and so is the text that they give. The worker checks every answer.
+# mypy: warn-return-any=false
+
+from __future__ import annotations
+
 import json
 import os
 
 from replies import MODELS
 
+TYPE_CHECKING = False  # importing `typing` would count towards the timed start
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Callable
+    from contextlib import AbstractAsyncContextManager
+    from typing import Any, Protocol
+
+    from aiohttp import ClientResponse, ClientSession
+    from replies import Json
+
+    #: The role and the text of each message.
+    Turns = list[tuple[str, str]]
+    #: Keyword arguments, holding a library's own objects.
+    Arguments = dict[str, Any]
+
+    class Client(Protocol):
+        """What every library can do."""
+
+        def prepare(self, turns: Turns, tools: list[Json]) -> Any: ...
+
+        async def acall(self, prepared: Any) -> str: ...
+
+
 KEY = "benchmark-key"
 
 
-def chat_arguments(turns, tools):
-    arguments = {"messages": [{"role": role, "content": text} for role, text in turns]}
-    return {**arguments, "tools": [{"type": "function", "function": tool} for tool in tools]} if tools else arguments
+def chat_arguments(turns: Turns, tools: list[Json]) -> Json:
+    arguments: Json = {"messages": [{"role": role, "content": text} for role, text in turns]}
+    if tools:
+        arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
+    return arguments
 
 
-def gemini_contents(turns):
+def gemini_contents(turns: Turns) -> list[Json]:
     return [{"role": "user" if role == "user" else "model", "parts": [{"text": text}]} for role, text in turns]
 
 
-def catalog_entry(wire, url):
+def catalog_entry(wire: str, url: str) -> Json:
     provider = "openai" if wire == "responses" else wire
     opts = {"base_url": url, "api_key": "env:BENCHMARK_KEY"}
     opts |= {"openai": {"api": "chat"}, "bedrock": {"region": "us-east-1"}}.get(wire, {})
@@ -31,7 +60,7 @@ def catalog_entry(wire, url):
 class Modelbay:
     """From a catalog, through an alias, with default settings."""
 
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         import modelbay
 
         self.modelbay = modelbay
@@ -40,21 +69,21 @@ class Modelbay:
             json.dump([catalog_entry(wire, url), {"name": "default", "alias": "fast"}], file)
         self.registry = modelbay.load("catalog.yaml")
 
-    def prepare(self, turns, tools):
+    def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
         messages = [getattr(self.modelbay.Message, role)(text) for role, text in turns]
         return {"prompt": messages, "tools": [self.modelbay.Tool(**tool) for tool in tools]}
 
-    def call(self, prepared):
+    def call(self, prepared: Arguments) -> str:
         return self.registry.get("default").generate(**prepared).text
 
-    async def acall(self, prepared):
+    async def acall(self, prepared: Arguments) -> str:
         return (await self.registry.get("default").agenerate(**prepared)).text
 
-    def stream(self, prepared):
+    def stream(self, prepared: Arguments) -> str:
         events, delta = self.registry.get("default").stream(**prepared), self.modelbay.TextDelta
         return "".join([event.text for event in events if isinstance(event, delta)])
 
-    async def astream(self, prepared):
+    async def astream(self, prepared: Arguments) -> str:
         events, delta = self.registry.get("default").astream(**prepared), self.modelbay.TextDelta
         return "".join([event.text async for event in events if isinstance(event, delta)])
 
@@ -62,52 +91,57 @@ class Modelbay:
 class Floor:
     """Bare aiohttp, with pydantic validating replies into TypedDicts. No retries, timeouts or drift checks."""
 
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         import aiohttp
         from pydantic import TypeAdapter
         from pydantic_core import to_json
         from typing_extensions import TypedDict
 
-        def shape(**fields):
-            return TypedDict("Shape", fields, total=False)
+        def shape(**fields: object) -> Any:
+            return TypedDict("Shape", fields, total=False)  # type: ignore[operator]
 
-        self.aiohttp, self.to_json, self.wire, self.session = aiohttp, to_json, wire, None
+        def many(item: Any) -> Any:
+            return list[item]
+
+        self.aiohttp, self.to_json, self.wire = aiohttp, to_json, wire
+        self.session: ClientSession | None = None
         if wire == "openai":
             message = shape(content=str | None)
             choice = shape(message=message, delta=message, finish_reason=str | None)
-            reply = shape(choices=list[choice], usage=shape(prompt_tokens=int, completion_tokens=int) | None)
+            reply = shape(choices=many(choice), usage=shape(prompt_tokens=int, completion_tokens=int) | None)
             self.urls = [f"{url}/chat/completions"] * 2
         else:
-            candidate = shape(content=shape(parts=list[shape(text=str)]), finishReason=str)
+            candidate = shape(content=shape(parts=many(shape(text=str))), finishReason=str)
             usage = shape(promptTokenCount=int, candidatesTokenCount=int)
-            reply = shape(candidates=list[candidate], usageMetadata=usage)
+            reply = shape(candidates=many(candidate), usageMetadata=usage)
             model = f"{url}/v1/models/{MODELS[wire]}"
             self.urls = [f"{model}:generateContent", f"{model}:streamGenerateContent?alt=sse"]
         self.validate = TypeAdapter(reply).validate_json
 
-    def prepare(self, turns, tools):
+    def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
         if self.wire == "openai":
             return {"model": MODELS["openai"], **chat_arguments(turns, tools)}
         return {"contents": gemini_contents(turns), **({"tools": [{"functionDeclarations": tools}]} if tools else {})}
 
-    def post(self, body, streamed):
+    def post(self, body: Json, streamed: bool) -> AbstractAsyncContextManager[ClientResponse]:
         if self.session is None:
             self.session = self.aiohttp.ClientSession(connector=self.aiohttp.TCPConnector(limit=0))
         headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
         return self.session.post(self.urls[streamed], data=self.to_json(body), headers=headers)
 
-    def text(self, data, key):
+    def text(self, data: bytes, key: str) -> str:
         reply = self.validate(data)
         if self.wire == "gemini":
             return reply["candidates"][0]["content"]["parts"][0]["text"]
         return (reply["choices"] and reply["choices"][0][key].get("content")) or ""
 
-    async def acall(self, prepared):
+    async def acall(self, prepared: Arguments) -> str:
         async with self.post(prepared, False) as response:
             return self.text(await response.read(), "message")
 
-    async def astream(self, prepared):
-        pieces, rest = [], b""
+    async def astream(self, prepared: Arguments) -> str:
+        pieces: list[str] = []
+        rest = b""
         async with self.post({**prepared, "stream": True}, True) as response:
             async for chunk in response.content.iter_any():
                 *events, rest = (rest + chunk).split(b"\n\n")
@@ -118,15 +152,17 @@ class Floor:
 class AsyncChat:
     """For libraries with the interface of Chat Completions. Subclasses set `acreate`."""
 
-    usage = {"stream_options": {"include_usage": True}}  # noqa: RUF012
+    model: str
+    acreate: Callable[..., Any]
+    usage: Json = {"stream_options": {"include_usage": True}}  # noqa: RUF012
 
-    def prepare(self, turns, tools):
+    def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
         return {"model": self.model, **chat_arguments(turns, tools)}
 
-    async def acall(self, prepared):
+    async def acall(self, prepared: Arguments) -> str:
         return (await self.acreate(**prepared)).choices[0].message.content
 
-    async def astream(self, prepared):
+    async def astream(self, prepared: Arguments) -> str:
         chunks = await self.acreate(**prepared, stream=True, **self.usage)
         return "".join([chunk.choices[0].delta.content or "" async for chunk in chunks if chunk.choices])
 
@@ -134,34 +170,37 @@ class AsyncChat:
 class Chat(AsyncChat):
     """The same, with a blocking `create` too."""
 
-    def call(self, prepared):
+    create: Callable[..., Any]
+
+    def call(self, prepared: Arguments) -> str:
         return self.create(**prepared).choices[0].message.content
 
-    def stream(self, prepared):
+    def stream(self, prepared: Arguments) -> str:
         chunks = self.create(**prepared, stream=True, **self.usage)
         return "".join([chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices])
 
 
 class OpenAi(Chat):
-    def __init__(self, wire, url):
-        self.model, self.options = MODELS[wire], {"api_key": KEY, "base_url": url}
+    def __init__(self, wire: str, url: str) -> None:
+        self.model, self.url = MODELS[wire], url
+        # Each client is made on first use, so that a cold start pays for one only.
+        self.create, self.acreate = self.first_create, self.first_acreate
 
-    # Each client is made on first use, so that a cold start pays for one only.
-    def create(self, **arguments):
+    def first_create(self, **arguments: Any) -> Any:
         from openai import OpenAI
 
-        self.create = OpenAI(**self.options).chat.completions.create
+        self.create = OpenAI(api_key=KEY, base_url=self.url).chat.completions.create
         return self.create(**arguments)
 
-    def acreate(self, **arguments):
+    def first_acreate(self, **arguments: Any) -> Any:
         from openai import AsyncOpenAI
 
-        self.acreate = AsyncOpenAI(**self.options).chat.completions.create
+        self.acreate = AsyncOpenAI(api_key=KEY, base_url=self.url).chat.completions.create
         return self.acreate(**arguments)
 
 
 class OpenAiOnAiohttp(AsyncChat):
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         from openai import AsyncOpenAI, DefaultAioHttpClient
 
         self.model = MODELS[wire]
@@ -171,7 +210,7 @@ class OpenAiOnAiohttp(AsyncChat):
 
 
 class LiteLlm(Chat):
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
         from litellm import Router
 
@@ -182,33 +221,35 @@ class LiteLlm(Chat):
 
 
 class AnyLlm(Chat):
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         from any_llm import AnyLLM
 
         self.model = MODELS[wire]
         if wire == "gemini":
             self.usage = {}
         # One instance each, since its blocking calls run on another event loop.
-        self.make = lambda: AnyLLM.create(wire, api_key=KEY, api_base=url)
+        self.make: Callable[[], Any] = lambda: AnyLLM.create(wire, api_key=KEY, api_base=url)
+        self.create, self.acreate = self.first_create, self.first_acreate
 
-    def create(self, **arguments):
+    def first_create(self, **arguments: Any) -> Any:
         self.create = self.make().completion
         return self.create(**arguments)
 
-    def acreate(self, **arguments):
+    def first_acreate(self, **arguments: Any) -> Any:
         self.acreate = self.make().acompletion
         return self.acreate(**arguments)
 
 
 class GoogleGenai:
-    def __init__(self, wire, url):
-        from google.genai import Client, types
+    def __init__(self, wire: str, url: str) -> None:
+        from google.genai import Client
 
-        self.types = types
-        self.client = Client(api_key=KEY, http_options={"base_url": url})
+        self.client: Any = Client(api_key=KEY, http_options={"base_url": url})
 
-    def prepare(self, turns, tools):
-        types = self.types
+    @staticmethod
+    def prepare(turns: Turns, tools: list[Json]) -> Arguments:
+        from google.genai import types
+
         declarations = [
             types.FunctionDeclaration(
                 name=t["name"], description=t["description"], parameters_json_schema=t["parameters"]
@@ -217,33 +258,34 @@ class GoogleGenai:
         ]
         config = types.GenerateContentConfig(
             tools=[types.Tool(function_declarations=declarations)] if tools else None,
-            automatic_function_calling={"disable": True},
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
         )
         contents = [types.Content(**content) for content in gemini_contents(turns)]
         return {"model": MODELS["gemini"], "contents": contents, "config": config}
 
-    def call(self, prepared):
+    def call(self, prepared: Arguments) -> str:
         return self.client.models.generate_content(**prepared).text
 
-    async def acall(self, prepared):
+    async def acall(self, prepared: Arguments) -> str:
         return (await self.client.aio.models.generate_content(**prepared)).text
 
-    def stream(self, prepared):
+    def stream(self, prepared: Arguments) -> str:
         return "".join([chunk.text for chunk in self.client.models.generate_content_stream(**prepared)])
 
-    async def astream(self, prepared):
+    async def astream(self, prepared: Arguments) -> str:
         return "".join([chunk.text async for chunk in await self.client.aio.models.generate_content_stream(**prepared)])
 
 
 class PydanticAi:
     """Its direct model interface, which is lighter than an `Agent`."""
 
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         from pydantic_ai import direct, messages
 
-        self.direct, self.messages, self.wire, self.url, self.models = direct, messages, wire, url, {}
+        self.direct, self.messages, self.wire, self.url = direct, messages, wire, url
+        self.models: dict[str, Any] = {}
 
-    def model(self, use):
+    def model(self, use: str) -> Any:
         """One for each use, since its blocking interfaces run on other event loops."""
         if use not in self.models and self.wire == "openai":
             from pydantic_ai.models.openai import OpenAIChatModel
@@ -259,7 +301,7 @@ class PydanticAi:
             self.models[use] = GoogleModel(MODELS["gemini"], provider=GoogleProvider(api_key=KEY, base_url=self.url))
         return self.models[use]
 
-    def prepare(self, turns, tools):
+    def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
         from pydantic_ai.models import ModelRequestParameters
         from pydantic_ai.tools import ToolDefinition
 
@@ -274,28 +316,28 @@ class PydanticAi:
         ]
         return {"messages": history, "model_request_parameters": ModelRequestParameters(function_tools=definitions)}
 
-    def piece(self, event):
+    def piece(self, event: Any) -> str:
         if isinstance(event, self.messages.PartDeltaEvent):
             return event.delta.content_delta
         return event.part.content if isinstance(event, self.messages.PartStartEvent) else ""
 
-    def call(self, prepared):
+    def call(self, prepared: Arguments) -> str:
         return self.direct.model_request_sync(self.model("call"), **prepared).text
 
-    async def acall(self, prepared):
+    async def acall(self, prepared: Arguments) -> str:
         return (await self.direct.model_request(self.model("async"), **prepared)).text
 
-    def stream(self, prepared):
+    def stream(self, prepared: Arguments) -> str:
         with self.direct.model_request_stream_sync(self.model("stream"), **prepared) as events:
             return "".join([self.piece(event) for event in events])
 
-    async def astream(self, prepared):
+    async def astream(self, prepared: Arguments) -> str:
         async with self.direct.model_request_stream(self.model("async"), **prepared) as events:
             return "".join([self.piece(event) async for event in events])
 
 
 class LangChain:
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         if wire == "openai":
             from langchain_openai import ChatOpenAI
 
@@ -305,29 +347,32 @@ class LangChain:
 
             self.model = ChatGoogleGenerativeAI(model=MODELS[wire], google_api_key=KEY, base_url=url)
 
-    def prepare(self, turns, tools):
+    def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
         from langchain_core.messages import AIMessage, HumanMessage
 
         messages = [(HumanMessage if role == "user" else AIMessage)(text) for role, text in turns]
-        return self.model.bind_tools(chat_arguments(turns, tools)["tools"]) if tools else self.model, messages
+        model = self.model.bind_tools(chat_arguments(turns, tools)["tools"]) if tools else self.model
+        return {"model": model, "messages": messages}
 
-    def call(self, prepared):
-        return prepared[0].invoke(prepared[1]).text
+    def call(self, prepared: Arguments) -> str:
+        return prepared["model"].invoke(prepared["messages"]).text
 
-    async def acall(self, prepared):
-        return (await prepared[0].ainvoke(prepared[1])).text
+    async def acall(self, prepared: Arguments) -> str:
+        return (await prepared["model"].ainvoke(prepared["messages"])).text
 
-    def stream(self, prepared):
-        return "".join([chunk.text for chunk in prepared[0].stream(prepared[1])])
+    def stream(self, prepared: Arguments) -> str:
+        return "".join([chunk.text for chunk in prepared["model"].stream(prepared["messages"])])
 
-    async def astream(self, prepared):
-        return "".join([chunk.text async for chunk in prepared[0].astream(prepared[1])])
+    async def astream(self, prepared: Arguments) -> str:
+        return "".join([chunk.text async for chunk in prepared["model"].astream(prepared["messages"])])
 
 
 class AdkOwn:
     """ADK's own adapter for each wire: `Gemini`, and `LiteLlm` for the rest."""
 
-    def __init__(self, wire, url):
+    llm: Any
+
+    def __init__(self, wire: str, url: str) -> None:
         os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
         if wire == "gemini":
             from google.adk.models import Gemini
@@ -339,28 +384,25 @@ class AdkOwn:
 
             self.llm = LiteLlm(model=f"openai/{MODELS[wire]}", api_base=url, api_key=KEY)
 
-    def prepare(self, turns, tools):
-        from google.genai import types
+    def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
+        return GoogleGenai.prepare(turns, tools)
 
-        self.types = types
-        return GoogleGenai.prepare(self, turns, tools)
-
-    def responses(self, prepared, stream):
-        from google.adk.models import LlmRequest
+    def responses(self, prepared: Arguments, stream: bool) -> AsyncIterator[Any]:
+        from google.adk.models.llm_request import LlmRequest
 
         config = prepared["config"].model_copy()
         request = LlmRequest(model=self.llm.model, contents=list(prepared["contents"]), config=config)
         return self.llm.generate_content_async(request, stream=stream)
 
-    async def acall(self, prepared):
+    async def acall(self, prepared: Arguments) -> str:
         return "".join([response.content.parts[0].text async for response in self.responses(prepared, False)])
 
-    async def astream(self, prepared):
+    async def astream(self, prepared: Arguments) -> str:
         return "".join([r.content.parts[0].text async for r in self.responses(prepared, True) if r.partial])
 
 
 class AdkBridge(AdkOwn):
-    def __init__(self, wire, url):
+    def __init__(self, wire: str, url: str) -> None:
         from google.adk.models import LLMRegistry
 
         import modelbay.adk

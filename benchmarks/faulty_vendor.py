@@ -1,7 +1,6 @@
 """A vendor that echoes each prompt's ticket, and fails one request in five. Its argument is the seed."""
 
 import asyncio
-import json
 import random
 import re
 import socket
@@ -21,20 +20,20 @@ RENAMES = (
 )
 
 
-def pieces(ticket):
+def pieces(ticket: str) -> list[str]:
     return [f"{ticket}:{number} " for number in range(8)]
 
 
-def response(status, body, headers=b""):
+def response(status: int, body: bytes, headers: bytes = b"") -> bytes:
     return b"HTTP/1.1 %d -\r\ncontent-length: %d\r\n%s\r\n%s" % (status, len(body), headers, body)
 
 
-async def answer(reader, writer):
+async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     while True:
         path, request = await vendor.read_request(reader)
         streamed = "stream" in path or b'"stream":true' in request
-        reply = replies.WIRES[path.split("/")[1]](pieces(re.search(rb"ticket-\d+", request)[0].decode()), streamed)
-        body = b"".join(reply) if streamed else json.dumps(reply).encode()
+        wire, ticket = path.split("/")[1], re.findall(rb"ticket-\d+", request)[0].decode()
+        body = replies.body(replies.WIRES[wire](pieces(ticket), streamed))
         fault = random.choice(FAULTS) if random.random() < FAULT_RATE else None
         await asyncio.sleep(random.random() * 0.02)
         if fault in ("reset", "stall", "cut"):

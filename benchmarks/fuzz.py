@@ -9,8 +9,11 @@ import sys
 import tempfile
 import time
 import traceback
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import clients
 import replies
@@ -19,7 +22,27 @@ import modelbay
 from modelbay.testing import Canned, LoopbackVendor
 from modelbay.wire import SseParser
 
-ODD_VALUES = [None, True, 0, -1, 1.5, 10**30, "", "x", "\0", [], [None], [[]], [{}], {}, {"type": "x"}, {"text": 1}]
+#: Endless inputs, each with the check to run on it.
+Cases = Iterator[tuple[object, Callable[[], None]]]
+
+ODD_VALUES: list[object] = [
+    None,
+    True,
+    0,
+    -1,
+    1.5,
+    10**30,
+    "",
+    "x",
+    "\0",
+    [],
+    [None],
+    [[]],
+    [{}],
+    {},
+    {"type": "x"},
+    {"text": 1},
+]
 SSE_PIECES = [
     b"data:",
     b"data: ",
@@ -73,13 +96,16 @@ models:
 """
 
 
-def by_the_standard(body):
+def by_the_standard(body: bytes) -> list[tuple[str, bytes]]:
     """The events of a body, by a plain reading of the HTML standard's algorithm."""
-    events, name, data = [], b"", []
+    events: list[tuple[str, bytes]] = []
+    data: list[bytes] = []
+    name = b""
     for line in [*re.split(rb"\r\n|\r|\n", body.removeprefix(b"\xef\xbb\xbf")), b""]:
         field, _, value = line.partition(b":")
         if not line:
-            events += [(name.decode(errors="replace"), b"\n".join(data))] if data else []
+            if data:
+                events.append((name.decode(errors="replace"), b"\n".join(data)))
             name, data = b"", []
         elif field == b"data":
             data.append(value.removeprefix(b" "))
@@ -88,22 +114,23 @@ def by_the_standard(body):
     return events
 
 
-def sse(rng, stack, recordings):
+def sse(rng: random.Random) -> Cases:
     while True:
         body = b"".join(rng.choices(SSE_PIECES, k=rng.randrange(40)))
         cuts = sorted(rng.choices(range(len(body) + 1), k=rng.randrange(8)))
-
-        def check(body=body, cuts=cuts):
-            parser = SseParser()
-            events = [e for a, b in zip([0, *cuts], [*cuts, None], strict=True) for e in parser.feed(body[a:b])]
-            assert events + parser.close() == by_the_standard(body)
-
-        yield (body, cuts), check
+        yield (body, cuts), partial(check_sse, body, cuts)
 
 
-def mutated(rng, document):
+def check_sse(body: bytes, cuts: list[int]) -> None:
+    parser = SseParser()
+    events = [e for a, b in zip([0, *cuts], [*cuts, None], strict=True) for e in parser.feed(body[a:b])]
+    assert events + parser.close() == by_the_standard(body)
+
+
+def mutated(rng: random.Random, document: Any) -> Any:
     """`document` with one value, anywhere in it, replaced, removed, renamed or repeated."""
-    places, pending = [], [document]
+    places: list[tuple[Any, Any]] = []
+    pending = [document]
     for node in pending:
         if isinstance(node, dict | list):
             keys = list(node) if isinstance(node, dict) else range(len(node))
@@ -112,7 +139,11 @@ def mutated(rng, document):
     if places:
         node, key = rng.choice(places)
         value, action = node.pop(key), rng.randrange(5)
-        new = [value, value] if action == 0 else [json.loads(json.dumps(rng.choice(ODD_VALUES)))] * (action > 1)
+        if action == 0:  # repeated in a list, renamed in an object
+            new = [value, value]
+        else:
+            odd = json.loads(json.dumps(rng.choice(ODD_VALUES)))
+            new = [] if action == 1 else [odd]
         if isinstance(node, list):
             node[key:key] = new
         elif new:
@@ -120,10 +151,10 @@ def mutated(rng, document):
     return document
 
 
-def seed_replies(recordings):
+def seed_replies(recordings: Path | None) -> Iterator[tuple[str, bool, bytes]]:
     for wire, make in replies.WIRES.items():
-        yield wire, False, json.dumps(make(["Hi"], False)).encode()
-        yield wire, True, b"".join(make(replies.words(3), True))
+        yield wire, False, replies.body(make(["Hi"], False))
+        yield wire, True, replies.body(make(replies.words(3), True))
     dialects = {
         "openai-chat": "openai",
         "openai-compatible": "openai",
@@ -137,7 +168,7 @@ def seed_replies(recordings):
                 yield wire, case["stream"] and case["response"]["status"] == 200, case["response"]["body"].encode()
 
 
-def shapes(rng, stack, recordings):
+def shapes(rng: random.Random, stack: ExitStack, recordings: Path | None) -> Cases:
     vendor = stack.enter_context(LoopbackVendor())
     path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "catalog.yaml")
     path.write_text(
@@ -158,22 +189,23 @@ def shapes(rng, stack, recordings):
             body = json.dumps(mutated(rng, json.loads(body))).encode()
         vendor.requests.clear()
         vendor.play(Canned([body], rng.choice([200] * 8 + [400, 429])))
-        yield (wire, body[:3000]), lambda llm=registry.get(wire), streamed=streamed: check_reply(llm, streamed)  # noqa: B008
+        yield (wire, body[:3000]), partial(check_reply, registry.get(wire), streamed)
 
 
-def check_reply(llm, streamed):
+def check_reply(llm: modelbay.BaseLlm, streamed: bool) -> None:
     try:
         *deltas, response = llm.stream("Hi") if streamed else [llm.generate("Hi")]
     except modelbay.CallError as error:
         assert str(error).isprintable()
         return
+    assert isinstance(response, modelbay.LlmResponse)
     # The trip through JSON checks the type of every field.
     assert modelbay.LlmResponse.from_json(response.to_json()) == response
     assert response.finish_reason != "stop" or response.message.parts
     assert not streamed or "".join(d.text for d in deltas if isinstance(d, modelbay.TextDelta)) == response.text
 
 
-def catalogs(rng, stack, recordings):
+def catalogs(rng: random.Random, stack: ExitStack) -> Cases:
     import yaml
 
     path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "catalog.yaml")
@@ -188,10 +220,10 @@ def catalogs(rng, stack, recordings):
                 tokens[at : at + rng.randrange(3)] = [rng.choice(rng.choice([YAML_PIECES, tokens]))]
             text = "".join(tokens)
         path.write_text(text, encoding="utf-8")
-        yield text, lambda: check_catalog(path)
+        yield text, partial(check_catalog, path)
 
 
-def check_catalog(path):
+def check_catalog(path: Path) -> None:
     try:
         modelbay.load(path).close()
     except modelbay.CatalogError as error:
@@ -199,8 +231,8 @@ def check_catalog(path):
         assert clients.KEY not in str(error)
 
 
-def main():
-    targets = {target.__name__: target for target in (sse, shapes, catalogs)}
+def main() -> int:
+    targets = ("sse", "shapes", "catalogs")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--targets", nargs="+", choices=targets, default=list(targets))
     parser.add_argument("--seconds", type=float, default=180, help="for each target")
@@ -212,7 +244,13 @@ def main():
     for name in options.targets:
         deadline, count = time.monotonic() + options.seconds, 0
         with ExitStack() as stack:
-            for case, check in targets[name](random.Random(options.seed), stack, options.recordings):
+            rng = random.Random(options.seed)
+            cases = {
+                "sse": sse(rng),
+                "shapes": shapes(rng, stack, options.recordings),
+                "catalogs": catalogs(rng, stack),
+            }
+            for case, check in cases[name]:
                 count += 1
                 try:
                     check()

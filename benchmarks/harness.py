@@ -1,10 +1,12 @@
 """Environments for the libraries, and measuring them in turns so that noise hits all alike."""
 
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -41,11 +43,15 @@ class Cell(NamedTuple):
     callers: int = 1
 
 
-def python_of(environment):
+#: Figures by the cell's label, then by library.
+Results = dict[str, dict[Library, float]]
+
+
+def python_of(environment: str) -> Path:
     return ROOT / ".nox" / "benchmark-environments" / environment / "bin" / "python"
 
 
-def install(environment):
+def install(environment: str) -> dict[str, str]:
     """Make the environment, with this checkout's code as it is now, and return its packages' versions."""
     python, uv = python_of(environment), [sys.executable, "-m", "uv", "-q"]
     if not python.exists():
@@ -61,23 +67,32 @@ def install(environment):
     return dict(line.split("==") for line in frozen.splitlines() if "==" in line)
 
 
-def start_worker(stack, library, wire, url, *mode):
+def start_worker(stack: ExitStack, library: Library, wire: str, url: str, *mode: str) -> subprocess.Popen[str]:
     folder = stack.enter_context(tempfile.TemporaryDirectory())
-    command = [python_of(library.environment), HERE / "worker.py", library.client, wire, url, *mode]
+    command: list[str | Path] = [python_of(library.environment), HERE / "worker.py", library.client, wire, url, *mode]
     # A bare environment: no library finds ambient credentials or a proxy.
     environment = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONWARNINGS": "ignore"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes))
+    pipe = subprocess.PIPE
+    return stack.enter_context(
+        subprocess.Popen(command, cwd=folder, env=environment, text=True, stdin=pipe, stdout=pipe)
+    )
 
 
-def cpu_per_call(libraries, wire, url, cells, rounds, seconds):
+def read_figure(worker: subprocess.Popen[str]) -> float:
+    assert worker.stdout
+    return float(worker.stdout.readline())
+
+
+def cpu_per_call(
+    libraries: Sequence[Library], wire: str, url: str, cells: Iterable[Cell], rounds: int, seconds: float
+) -> Results:
     """The median CPU microseconds per call, by cell and library, after a round to warm up."""
     with ExitStack() as stack:
         workers = {library: start_worker(stack, library, wire, url) for library in libraries}
 
-        def ask(worker, cell):
+        def ask(worker: subprocess.Popen[str], cell: Cell) -> float:
             print(cell.method, cell.size, cell.callers, seconds, file=worker.stdin, flush=True)
-            return float(worker.stdout.readline()) * 1e6
+            return read_figure(worker) * 1e6
 
         results = {}
         for cell in cells:
@@ -86,24 +101,30 @@ def cpu_per_call(libraries, wire, url, cells, rounds, seconds):
         return results
 
 
-def cold_starts(libraries, wire, url, rounds):
+def cold_starts(
+    libraries: Sequence[Library], wire: str, url: str, rounds: int
+) -> tuple[dict[Library, float], dict[Library, float]]:
     """The median milliseconds from starting the process to the first answer, and megabytes by then, by library."""
 
-    def once(library):
+    def once(library: Library) -> tuple[float, float]:
         with ExitStack() as stack:
             started = time.perf_counter()
-            megabytes = float(start_worker(stack, library, wire, url, "cold").stdout.readline())
+            megabytes = read_figure(start_worker(stack, library, wire, url, "cold"))
             return (time.perf_counter() - started) * 1e3, megabytes
 
-    turns = [[once(library) for library in libraries] for _ in range(rounds + 1)]
-    return [{lib: median(turn[i][k] for turn in turns[1:]) for i, lib in enumerate(libraries)} for k in (0, 1)]
+    _warm_up, *turns = [{library: once(library) for library in libraries} for _ in range(rounds + 1)]
+    milliseconds = {library: median(turn[library][0] for turn in turns) for library in libraries}
+    megabytes = {library: median(turn[library][1] for turn in turns) for library in libraries}
+    return milliseconds, megabytes
 
 
-def number(value):
-    return "-" if value is None or value != value else f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+def number(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
-def print_table(header, rows):
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print("\n| " + " | ".join(header) + " |\n| --- |" + " ---: |" * (len(header) - 1))
     for row in rows:
         print("| " + " | ".join(row) + " |")

@@ -11,12 +11,14 @@ import contextlib
 import json
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from http.client import HTTPConnection
 from pathlib import Path
+
+import vendor
 
 import modelbay
 from modelbay import BaseLlm, LlmRegistry
@@ -35,44 +37,36 @@ ANSWER = {
 
 
 def serve() -> None:
-    """Answers until standard input closes. Each line there asks how many requests have come since the last."""
+    """Print the port, and answer until standard input closes. A GET asks how many calls have come since the last."""
     from modelbay.testing import Canned, LoopbackVendor, Received
 
     rng = random.Random(0)
     answer = Canned.json(ANSWER)
 
     def reply(request: Received) -> Canned:
+        if request.method == "GET":
+            calls = sum(earlier.method == "POST" for earlier in server.requests)
+            server.requests.clear()
+            return Canned.json(calls)
         if request.json["model"] == "instant":
             return answer
         return answer.but(delay=SLOW_SECONDS if rng.random() < SLOW_SHARE else rng.uniform(*USUAL_SECONDS))
 
-    with LoopbackVendor(reply) as vendor:
-        print(vendor.url, flush=True)
-        for _ in sys.stdin:
-            print(len(vendor.requests), flush=True)
-            vendor.requests.clear()
+    with LoopbackVendor(reply) as server:
+        print(server.url.rpartition(":")[2], flush=True)
+        sys.stdin.read()
 
 
-class Vendor:
-    def __init__(self, process: subprocess.Popen[str]) -> None:
-        assert process.stdin and process.stdout
-        self._questions, self._answers = process.stdin, process.stdout
-        self.url = self._answers.readline().strip()
-
-    def new_requests(self) -> int:
-        print(file=self._questions, flush=True)
-        return int(self._answers.readline())
+def new_requests(origin: str) -> int:
+    with contextlib.closing(HTTPConnection(origin.removeprefix("http://"))) as connection:
+        connection.request("GET", "/")
+        return int(connection.getresponse().read())
 
 
 @contextlib.contextmanager
-def vendor_and_registry() -> Iterator[tuple[Vendor, LlmRegistry]]:
-    command = [sys.executable, __file__, "--serve"]
-    with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        vendor = Vendor(process)
-        model = {"provider": "openai-compatible", "opts": {"base_url": f"{vendor.url}/v1"}}
+def origin_and_registry() -> Iterator[tuple[str, LlmRegistry]]:
+    with vendor.running(__file__, "--serve") as origin, tempfile.TemporaryDirectory() as folder:
+        model = {"provider": "openai-compatible", "opts": {"base_url": f"{origin}/v1"}}
         catalog = [
             *({"name": name, "target": "tail", **model} for name in ("tail", "tail-2")),
             *({"name": name, "target": "instant", **model} for name in ("direct", "backup")),
@@ -84,7 +78,7 @@ def vendor_and_registry() -> Iterator[tuple[Vendor, LlmRegistry]]:
         path = Path(folder, "catalog.yaml")
         path.write_text(json.dumps(catalog))
         with modelbay.load(path) as registry:
-            yield vendor, registry
+            yield origin, registry
 
 
 async def latencies(llm: BaseLlm, calls: int) -> list[float]:
@@ -101,17 +95,17 @@ async def latencies(llm: BaseLlm, calls: int) -> list[float]:
     return seconds
 
 
-async def report_hedging(vendor: Vendor, registry: LlmRegistry, calls: int) -> None:
+async def report_hedging(origin: str, registry: LlmRegistry, calls: int) -> None:
     usual = " to ".join(f"{seconds * 1000:g}" for seconds in USUAL_SECONDS)
     print(f"{calls} calls, {IN_FLIGHT} at a time. Answers take {usual} ms; {SLOW_SHARE:.0%} take {SLOW_SECONDS:g} s.")
     print("\n| route | p50 ms | p99 ms | extra requests |\n| --- | --- | --- | --- |")
     members = [registry.get("tail"), registry.get("tail-2")]
     hedges = {f"hedge after {after * 1000:g} ms": modelbay.HedgeLlm(members, after) for after in HEDGE_DELAYS}
     await latencies(registry.get("direct"), 2 * IN_FLIGHT)  # opens the connections
-    vendor.new_requests()
+    new_requests(origin)
     for label, llm in {"direct": members[0], **hedges}.items():
         cuts = statistics.quantiles(await latencies(llm, calls), n=100, method="inclusive")
-        print(f"| {label} | {cuts[49] * 1000:.0f} | {cuts[98] * 1000:.0f} | {vendor.new_requests() / calls - 1:.1%} |")
+        print(f"| {label} | {cuts[49] * 1000:.0f} | {cuts[98] * 1000:.0f} | {new_requests(origin) / calls - 1:.1%} |")
 
 
 async def report_cpu(registry: LlmRegistry, rounds: int) -> None:
@@ -142,8 +136,8 @@ def main() -> None:
         parser.error("it takes at least 2 calls and 1 round")
     if arguments.serve:
         return serve()
-    with vendor_and_registry() as (vendor, registry):
-        asyncio.run(report_hedging(vendor, registry, arguments.calls))
+    with origin_and_registry() as (origin, registry):
+        asyncio.run(report_hedging(origin, registry, arguments.calls))
         return asyncio.run(report_cpu(registry, arguments.rounds))
 
 

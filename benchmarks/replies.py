@@ -1,8 +1,19 @@
 """Made-up replies in each vendor's wire format, with the metadata that real ones carry."""
 
+from __future__ import annotations
+
 import json
 import struct
 from zlib import crc32
+
+TYPE_CHECKING = False  # importing `typing` would count towards the timed start
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Json = dict[str, Any]
+    #: A plain reply's document, or a stream's events.
+    Reply = Json | list[bytes]
 
 ANSWER = "The capital of France is Paris."
 MODELS = {
@@ -14,16 +25,16 @@ MODELS = {
 }
 
 
-def words(count):
+def words(count: int) -> list[str]:
     return [f" word{number % 97}" for number in range(count)]
 
 
-def sse(document, name=None):
+def sse(document: Json | str, name: str | None = None) -> bytes:
     data = document if isinstance(document, str) else json.dumps(document, separators=(",", ":"))
     return (f"event: {name}\n" if name else "").encode() + f"data: {data}\n\n".encode()
 
 
-def openai(pieces, streamed, tool=False):
+def openai(pieces: list[str], streamed: bool, tool: bool = False) -> Reply:
     head = {
         "id": "chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT",
         "object": "chat.completion.chunk" if streamed else "chat.completion",
@@ -40,18 +51,18 @@ def openai(pieces, streamed, tool=False):
         "completion_tokens_details": {"reasoning_tokens": 0, "audio_tokens": 0},
     }
     if not streamed:
-        message = {"role": "assistant", "content": "".join(pieces), "refusal": None, "annotations": []}
+        message: Json = {"role": "assistant", "content": "".join(pieces), "refusal": None, "annotations": []}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
         return {**head, "choices": [choice], "usage": usage}
 
-    def chunk(delta, finish=None):
+    def chunk(delta: Json, finish: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
         return sse({**head, "choices": [choice], "usage": None, "obfuscation": "k3Jx"})
 
     if tool:
         start = {"index": 0, "id": "call_1", "type": "function", "function": {"name": "save", "arguments": ""}}
         calls = [start, *({"index": 0, "function": {"arguments": piece}} for piece in pieces)]
-        deltas = [{"tool_calls": [call]} for call in calls]
+        deltas: list[Json] = [{"tool_calls": [call]} for call in calls]
     else:
         deltas = [{"content": piece} for piece in pieces]
     return [
@@ -63,8 +74,8 @@ def openai(pieces, streamed, tool=False):
     ]
 
 
-def gemini(pieces, streamed):
-    def document(text, count, last):
+def gemini(pieces: list[str], streamed: bool) -> Reply:
+    def document(text: str, count: int, last: bool) -> Json:
         candidate = {"content": {"parts": [{"text": text}], "role": "model"}, "index": 0}
         usage = {"promptTokenCount": 14, "candidatesTokenCount": count, "totalTokenCount": 14 + count}
         return {
@@ -79,7 +90,7 @@ def gemini(pieces, streamed):
     return [sse(document(piece, count, count == len(pieces))) for count, piece in enumerate(pieces, 1)]
 
 
-def responses(pieces, streamed):
+def responses(pieces: list[str], streamed: bool) -> Reply:
     part = {"type": "output_text", "text": "".join(pieces), "annotations": [], "logprobs": []}
     item = {"id": "msg_1", "type": "message", "status": "completed", "role": "assistant", "content": [part]}
     usage = {"input_tokens": 14, "output_tokens": len(pieces), "total_tokens": 14 + len(pieces)}
@@ -88,7 +99,7 @@ def responses(pieces, streamed):
     if not streamed:
         return whole
     at = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
-    events = [
+    events: list[tuple[str, Json]] = [
         ("created", {"response": {**head, "status": "in_progress", "output": [], "usage": None}}),
         ("output_item.added", {"output_index": 0, "item": {**item, "status": "in_progress", "content": []}}),
         ("content_part.added", {**at, "part": {**part, "text": ""}}),
@@ -104,12 +115,12 @@ def responses(pieces, streamed):
     ]
 
 
-def anthropic(pieces, streamed):
+def anthropic(pieces: list[str], streamed: bool) -> Reply:
     usage = {"input_tokens": 14, "cache_read_input_tokens": 0, "output_tokens": len(pieces)}
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5", "usage": usage}
     if not streamed:
         return {**head, "content": [{"type": "text", "text": "".join(pieces)}], "stop_reason": "end_turn"}
-    events = [
+    events: list[tuple[str, Json]] = [
         ("message_start", {"message": {**head, "content": [], "stop_reason": None}}),
         ("content_block_start", {"index": 0, "content_block": {"type": "text", "text": ""}}),
         *(("content_block_delta", {"index": 0, "delta": {"type": "text_delta", "text": piece}}) for piece in pieces),
@@ -120,7 +131,7 @@ def anthropic(pieces, streamed):
     return [sse({"type": name, **fields}, name) for name, fields in events]
 
 
-def bedrock(pieces, streamed):
+def bedrock(pieces: list[str], streamed: bool) -> Reply:
     usage = {"inputTokens": 14, "outputTokens": len(pieces), "totalTokens": 14 + len(pieces)}
     metadata = {"usage": usage, "metrics": {"latencyMs": 310}}
     if not streamed:
@@ -135,7 +146,7 @@ def bedrock(pieces, streamed):
     ]
 
 
-def frame(name, document):
+def frame(name: str, document: Json) -> bytes:
     fields = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
     headers = b"".join(
         bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
@@ -147,4 +158,10 @@ def frame(name, document):
     return start + struct.pack(">I", crc32(start))
 
 
-WIRES = {wire.__name__: wire for wire in (openai, responses, gemini, anthropic, bedrock)}
+WIRES: dict[str, Callable[[list[str], bool], Reply]] = {
+    wire.__name__: wire for wire in (openai, responses, gemini, anthropic, bedrock)
+}
+
+
+def body(reply: Reply) -> bytes:
+    return json.dumps(reply).encode() if isinstance(reply, dict) else b"".join(reply)

@@ -43,7 +43,7 @@ PACKAGES = (
 )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.4, help="how long each library has in each round")
@@ -51,7 +51,7 @@ def main():
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
     options = parser.parse_args()
     peers = [peer for peer in PEERS if not options.peers or peer.environment in options.peers]
-    versions = {}
+    versions: dict[str, str] = {}
     for environment in dict.fromkeys(library.environment for library in (*peers, FLOOR, MODELBAY)):
         versions |= harness.install(environment)
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores.")

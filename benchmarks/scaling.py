@@ -1,5 +1,7 @@
 """The other wires and interfaces, and how modelbay's costs grow with its input. Prints Markdown tables."""
 
+from __future__ import annotations
+
 import json
 import os
 import subprocess
@@ -7,22 +9,28 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from typing import TYPE_CHECKING
 
 import clients
 import harness
 import run
 import vendor
 from harness import Cell, Library, number, print_table
+from replies import MODELS
 
 import modelbay
+
+if TYPE_CHECKING:
+    from replies import Json
 
 CELLS = list(run.TARGETS)[:5]
 ROUNDS, SECONDS = 5, 0.3
 
 
-def other_wires(origin):
+def other_wires(origin: str) -> None:
     wires = ("responses", "anthropic", "bedrock")
     results = [
         harness.cpu_per_call([run.MODELBAY], w, f"{origin}/{w}/burst-200", CELLS, ROUNDS, SECONDS) for w in wires
@@ -31,54 +39,52 @@ def other_wires(origin):
     print_table(["modelbay", *wires], rows)
 
 
-def packet_by_packet(origin):
+def packet_by_packet(origin: str) -> None:
     libraries = [run.MODELBAY, run.FLOOR, *run.PEERS[:3]]
     cells = [Cell("async", "astream"), Cell("sync", "stream")]
     rows = []
     for wire in ("openai", "gemini"):
         able = [library for library in libraries if wire in library.wires]
-        for label, values in harness.cpu_per_call(
-            able, wire, f"{origin}/{wire}/drip-200", cells, ROUNDS, SECONDS
-        ).items():
+        results = harness.cpu_per_call(able, wire, f"{origin}/{wire}/drip-200", cells, ROUNDS, SECONDS)
+        for label, values in results.items():
             rows.append([f"{wire}, {label}", *(number(values.get(library)) for library in libraries)])
     print_table(["200 chunks, a packet each (µs)", *(library.label for library in libraries)], rows)
 
 
-def adk_bridge(origin):
+def adk_bridge(origin: str) -> None:
     libraries = [Library("modelbay's bridge", "AdkBridge", "adk"), Library("ADK's own adapter", "AdkOwn", "adk")]
     cells = [cell for cell in CELLS if cell.method.startswith("a")]
     rows = []
     for wire in ("openai", "gemini"):
-        for label, values in harness.cpu_per_call(
-            libraries, wire, f"{origin}/{wire}/burst-200", cells, ROUNDS, SECONDS
-        ).items():
+        results = harness.cpu_per_call(libraries, wire, f"{origin}/{wire}/burst-200", cells, ROUNDS, SECONDS)
+        for label, values in results.items():
             rows.append([f"{wire}: {label}", *map(number, values.values())])
     print_table(["under ADK", *(library.label for library in libraries)], rows)
 
 
-def cpu_ms(work):
+def cpu_ms(work: Callable[[], object]) -> str:
     return number(median(timeit.repeat(work, timer=time.process_time, number=1, repeat=ROUNDS)) * 1e3)
 
 
-def write(folder, entries):
+def write(folder: str, entries: list[Json]) -> Path:
     path = Path(folder, "catalog.yaml")
     path.write_text("".join(f"- {json.dumps(entry)}\n" for entry in entries))
     return path
 
 
-def growth(origin, folder):
-    def call_ms(wire, scenario, use):
+def growth(origin: str, folder: str) -> None:
+    def call_ms(wire: str, scenario: str, use: Callable[[modelbay.BaseLlm], object]) -> str:
         with modelbay.load(write(folder, [clients.catalog_entry(wire, f"{origin}/{wire}/{scenario}")])) as registry:
             return cpu_ms(lambda: use(registry.get("fast")))
 
-    def image_ms(wire, kilobytes):
+    def image_ms(wire: str, kilobytes: int) -> str:
         message = modelbay.Message.user("What is this?", modelbay.Media("image/png", os.urandom(kilobytes * 1000)))
         return call_ms(wire, "burst-1", lambda llm: llm.generate(message))
 
-    def stream_ms(wire, scenario):
+    def stream_ms(wire: str, scenario: str) -> str:
         return call_ms(wire, scenario, lambda llm: list(llm.stream("Go on.")))
 
-    def boot_ms(entries):
+    def boot_ms(entries: list[Json]) -> str:
         path = write(folder, entries)
         return cpu_ms(lambda: modelbay.load(path).close())
 
@@ -86,10 +92,7 @@ def growth(origin, folder):
     tenants = [{**entry, "name": "{tenant}/fast", "tenants": [f"t{n}" for n in range(100 * s)]} for s in scales]
     rows = [
         *([f"image of 100 kB, {wire}", *(image_ms(wire, 100 * s) for s in scales)] for wire in ("openai", "gemini")),
-        *(
-            [f"stream of 1,000 chunks, {w}", *(stream_ms(w, f"burst-{1000 * s}") for s in scales)]
-            for w in clients.MODELS
-        ),
+        *([f"stream of 1,000 chunks, {w}", *(stream_ms(w, f"burst-{1000 * s}") for s in scales)] for w in MODELS),
         ["10 kB of streamed tool arguments", *(stream_ms("openai", f"arguments-{10 * s}") for s in scales)],
         ["boot of 100 entries", *(boot_ms([{**entry, "name": f"m{n}"} for n in range(100 * s)]) for s in scales)],
         ["boot of 100 tenants", *(boot_ms([many]) for many in tenants)],
@@ -98,16 +101,16 @@ def growth(origin, folder):
     print_table(["CPU (ms)", *(f"size x{scale}" for scale in scales)], rows)
 
 
-def get_ms(path):
+def get_ms(path: Path) -> str:
     with modelbay.load(path) as registry:
         return number(min(timeit.repeat("get('t7/fast')", globals={"get": registry.get}, repeat=3)) * 1e3)
 
 
-def command_line(origin, folder):
+def command_line(origin: str, folder: str) -> None:
     write(folder, [clients.catalog_entry("openai", f"{origin}/openai/burst-200")])
     python = harness.python_of("modelbay")
 
-    def wall_ms(*command):
+    def wall_ms(*command: str | Path) -> str:
         runs = timeit.repeat(
             lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True), number=1, repeat=9
         )
@@ -118,14 +121,20 @@ def command_line(origin, folder):
     print_table(["command", "wall time (ms)"], [["`python -c pass`", wall_ms(python, "-c", "pass")], *rows])
 
 
-def main():
-    parts = {part.__name__: part for part in (other_wires, packet_by_packet, adk_bridge, growth, command_line)}
+def main() -> None:
     os.environ["BENCHMARK_KEY"] = clients.KEY
     for environment in ("modelbay", "floor", "openai", "google-genai", "adk"):
         harness.install(environment)
     with vendor.running() as origin, tempfile.TemporaryDirectory() as folder:
+        parts: dict[str, Callable[[], None]] = {
+            "other_wires": lambda: other_wires(origin),
+            "packet_by_packet": lambda: packet_by_packet(origin),
+            "adk_bridge": lambda: adk_bridge(origin),
+            "growth": lambda: growth(origin, folder),
+            "command_line": lambda: command_line(origin, folder),
+        }
         for name in sys.argv[1:] or parts:
-            parts[name](origin, folder) if name in ("growth", "command_line") else parts[name](origin)
+            parts[name]()
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import clients
 import faulty_vendor
@@ -24,7 +25,14 @@ SAMPLES = 10
 MAX_GROWTH_MB = 10
 
 
-def catalog(origin, stall_seconds):
+class Gauges(NamedTuple):
+    megabytes: int
+    files: int
+    tasks: int
+    blocks: int
+
+
+def catalog(origin: str, stall_seconds: float) -> list[dict[str, object]]:
     timeout = {"total": 4 * stall_seconds, "idle": stall_seconds}
     return [
         *(
@@ -38,7 +46,7 @@ def catalog(origin, stall_seconds):
     ]
 
 
-async def one_call(llm, ticket, streamed):
+async def one_call(llm: modelbay.BaseLlm, ticket: str, streamed: bool) -> str:
     """How the call ended. A verdict in capitals is a failure."""
     wanted, shown = "".join(faulty_vendor.pieces(ticket)), ""
     try:
@@ -50,14 +58,23 @@ async def one_call(llm, ticket, streamed):
     except modelbay.CallError as error:
         partial = error.partial.text if error.partial else ""
         return type(error).__name__ if wanted.startswith(partial) and partial.startswith(shown) else "WRONG PARTIAL"
-    is_right = response.text == wanted and response.usage.output_tokens == 8 and shown == wanted * streamed
+    assert isinstance(response, modelbay.LlmResponse) and response.usage
+    is_right = response.text == wanted and response.usage.output_tokens == 8 and shown == (wanted if streamed else "")
     return "right answer" if is_right else "WRONG ANSWER"
 
 
-def gauges():
+def outcome_of(task: asyncio.Task[str]) -> str:
+    if task.cancelled():
+        return "cancelled"
+    if error := task.exception():
+        return repr(error).upper()
+    return task.result()
+
+
+def gauges() -> Gauges:
     gc.collect()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return (
+    return Gauges(
         pages * os.sysconf("SC_PAGE_SIZE") >> 20,
         len(os.listdir("/proc/self/fd")),
         len(asyncio.all_tasks()),
@@ -65,37 +82,35 @@ def gauges():
     )
 
 
-async def soak(path, options):
-    rng, outcomes, samples = random.Random(options.seed), Counter(), []
+async def soak(
+    path: Path, options: argparse.Namespace
+) -> tuple[Counter[str], list[tuple[int, Gauges]], dict[str, int]]:
+    rng = random.Random(options.seed)
+    outcomes: Counter[str] = Counter()
+    samples: list[tuple[int, Gauges]] = []
     loop, tickets = asyncio.get_running_loop(), iter(range(options.calls))
     loop.set_exception_handler(lambda _, context: outcomes.update([f"UNHANDLED {context['message']}".upper()]))
 
-    async def caller(models):
+    async def caller(models: list[modelbay.BaseLlm]) -> None:
         for number in tickets:
             task = asyncio.create_task(one_call(rng.choice(models), f"ticket-{number}", rng.random() < 0.5))
             if rng.random() < CANCEL_RATE:
                 loop.call_later(rng.random() * 0.1, task.cancel)
             await asyncio.wait([task])
-            outcomes[
-                "cancelled"
-                if task.cancelled()
-                else repr(task.exception()).upper()
-                if task.exception()
-                else task.result()
-            ] += 1
+            outcomes[outcome_of(task)] += 1
             if (number + 1) % (options.calls // SAMPLES) == 0:
-                samples.append((outcomes.total(), *gauges()))
+                samples.append((outcomes.total(), gauges()))
 
     before = gauges()
     async with modelbay.load(path) as registry:
         models = [registry.get(name) for name in registry.names()]
         await asyncio.gather(*(caller(models) for _ in range(options.in_flight)))
-        tasks_left = gauges()[2] - before[2]
+        tasks_left = gauges().tasks - before.tasks
     await asyncio.sleep(0.1)
-    return outcomes, samples, {"tasks left": tasks_left, "sockets left": gauges()[1] - before[1]}
+    return outcomes, samples, {"tasks left": tasks_left, "sockets left": gauges().files - before.files}
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--in-flight", type=int, default=1000)
@@ -114,9 +129,10 @@ def main():
     for outcome, count in (*outcomes.most_common(), *left.items()):
         print(f"{count:9,}  {outcome}")
     print("\n    calls    MB  files  tasks     blocks")
-    for sample in samples:
-        print("{:9,} {:5} {:6} {:6} {:10,}".format(*sample))
-    grew = samples[-1][1] - samples[SAMPLES // 3][1] > MAX_GROWTH_MB
+    for calls, sample in samples:
+        print("{:9,} {:5} {:6} {:6} {:10,}".format(calls, *sample))
+    megabytes = [sample.megabytes for _, sample in samples]
+    grew = megabytes[-1] - megabytes[SAMPLES // 3] > MAX_GROWTH_MB
     return int(grew or any(left.values()) or any(outcome.isupper() for outcome in outcomes))
 
 

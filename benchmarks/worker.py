@@ -4,6 +4,8 @@ worker.py CLIENT WIRE URL         reads a cell and a duration from each line, an
 worker.py CLIENT WIRE URL cold    makes one call, then prints its peak memory in MB
 """
 
+from __future__ import annotations
+
 import os
 import sys
 import time
@@ -11,10 +13,17 @@ import time
 import clients
 from replies import ANSWER, words
 
-SHORT = [("user", "What is the capital of France?")], []
+TYPE_CHECKING = False  # importing `typing` would count towards the timed start
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
+    from clients import Client, Turns
+    from replies import Json
+
+SHORT: tuple[Turns, list[Json]] = [("user", "What is the capital of France?")], []
 
 
-def long_conversation():
+def long_conversation() -> tuple[Turns, list[Json]]:
     sentence = "Turn {}: the parcel left the depot on Monday, and the customer asks where it is now. "
     turns = [("assistant" if number % 2 else "user", sentence.format(number) * 3) for number in range(101)]
     properties = {
@@ -29,7 +38,7 @@ def long_conversation():
     ]
 
 
-def cold(client):
+def cold(client: Client) -> None:
     prepared = client.prepare(*SHORT)
     if hasattr(client, "call"):
         text = client.call(prepared)
@@ -42,7 +51,7 @@ def cold(client):
         print(next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024, flush=True)
 
 
-def serve(client, streamed_text):
+def serve(client: Client, streamed_text: str) -> None:
     import asyncio
 
     loop = asyncio.new_event_loop()
@@ -63,7 +72,7 @@ def serve(client, streamed_text):
         print((time.process_time() - started) / calls, flush=True)
 
 
-def repeat(function, prepared, wanted, deadline):
+def repeat(function: Callable[[object], str], prepared: object, wanted: str, deadline: float) -> int:
     calls = 0
     while calls < 2 or time.monotonic() < deadline:
         assert function(prepared) == wanted
@@ -71,7 +80,9 @@ def repeat(function, prepared, wanted, deadline):
     return calls
 
 
-async def repeat_async(function, prepared, wanted, deadline):
+async def repeat_async(
+    function: Callable[[object], Awaitable[str]], prepared: object, wanted: str, deadline: float
+) -> int:
     calls = 0
     while calls < 2 or time.monotonic() < deadline:
         assert await function(prepared) == wanted

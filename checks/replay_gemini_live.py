@@ -12,24 +12,29 @@ import json
 import sys
 import tempfile
 from base64 import urlsafe_b64decode
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
+
+from aiohttp import web
 
 import modelbay
-from modelbay import AudioDelta, Message, TextDelta, ToolResult, TurnComplete
+from modelbay import AudioDelta, Message, Text, TextDelta, ToolResult, TurnComplete
 from modelbay.testing import LoopbackVendor
 
+Json = dict[str, Any]
 COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 # Google takes both spellings of a message's kind.
 KINDS = {"client_content": "clientContent", "tool_response": "toolResponse"}
 
 
-def frames(case, direction):
+def frames(case: Json, direction: str) -> list[Json]:
     found = [frame["data"] for frame in case["frames"] if frame["direction"] == direction]
     return [{KINDS.get(kind, kind): body for kind, body in data.items()} for data in found]
 
 
-def server_for(case, heard):
-    async def serve(socket):
+def server_for(case: Json, heard: list[Json]) -> Callable[[web.WebSocketResponse], Awaitable[None]]:
+    async def serve(socket: web.WebSocketResponse) -> None:
         for frame in case["frames"]:
             if frame["direction"] == "sent":
                 heard.append(await socket.receive_json())
@@ -40,7 +45,7 @@ def server_for(case, heard):
     return serve
 
 
-async def say(live, message):
+async def say(live: modelbay.LiveSession, message: Json) -> bool:
     """Send a recorded message through the public API, and return whether it asks for an answer."""
     if "toolResponse" in message:
         responses = message["toolResponse"]["functionResponses"]
@@ -48,14 +53,15 @@ async def say(live, message):
         return True
     content = message["clientContent"]
     turns = [
-        Message("user" if turn["role"] == "user" else "assistant", [part["text"] for part in turn["parts"]])
+        Message("user" if turn["role"] == "user" else "assistant", tuple(Text(part["text"]) for part in turn["parts"]))
         for turn in content["turns"]
     ]
-    await live.send_messages(turns, respond=content["turnComplete"])
-    return content["turnComplete"]
+    respond: bool = content["turnComplete"]
+    await live.send_messages(turns, respond=respond)
+    return respond
 
 
-async def converse(llm, messages):
+async def converse(llm: modelbay.BaseLlm, messages: list[Json]) -> list[modelbay.LiveEvent]:
     events = []
     async with asyncio.timeout(20), llm.connect(modality="audio") as live:
         for message in messages:
@@ -67,8 +73,8 @@ async def converse(llm, messages):
         return events + [event async for event in live]
 
 
-def turn_differences(response, expected):
-    found = {
+def turn_differences(response: modelbay.LlmResponse, expected: Json) -> list[str]:
+    found: dict[str, object] = {
         "text": response.text,
         "has_reasoning": bool(response.reasoning.strip()),
         "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in response.tool_calls],
@@ -80,19 +86,19 @@ def turn_differences(response, expected):
     return [f"{key}: {value!r} instead of {expected[key]!r}" for key, value in found.items() if value != expected[key]]
 
 
-def recorded_audio(case):
+def recorded_audio(case: Json) -> list[bytes]:
     turns = [message.get("serverContent", {}).get("modelTurn", {}) for message in frames(case, "received")]
     parts = [part for turn in turns for part in turn.get("parts", ())]
     return [urlsafe_b64decode(part["inlineData"]["data"]) for part in parts if "inlineData" in part]
 
 
-def differences(case, vendor, folder):
+def differences(case: Json, vendor: LoopbackVendor, folder: Path) -> list[str]:
     setup, *messages = frames(case, "sent")
     opts = {"base_url": vendor.url, "api_key": "literal:replay-0123456789"}
     target = setup["setup"]["model"].rpartition("/")[2]
     catalog = folder / "catalog.yaml"
     catalog.write_text(json.dumps([{"name": "live", "provider": "gemini", "target": target, "opts": opts}]))
-    heard = []
+    heard: list[Json] = []
     vendor.websocket = server_for(case, heard)
     try:
         with modelbay.load(catalog) as registry:
@@ -113,7 +119,7 @@ def differences(case, vendor, folder):
     return wrong
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("recordings", type=Path)
     with (parser.parse_args().recordings / "gemini-live.jsonl").open(encoding="utf-8") as lines:

@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 
-def install(name, folder):
+def install(name: str, folder: Path) -> None:
     """Our own names are bound to their files: in an index they would be somebody else's."""
     wheels = {wheel.name.partition("-")[0].replace("_", "-"): wheel for wheel in folder.glob("*.whl")}
     for wheel in wheels.values():
@@ -23,20 +23,30 @@ def install(name, folder):
         assert needed <= wheels.keys(), f"{wheel.name} needs {needed - wheels.keys()}, which was not built"
     constraints = Path(sys.prefix, "constraints.txt")
     constraints.write_text("".join(f"{own} @ {wheel.resolve().as_uri()}\n" for own, wheel in wheels.items()))
-    command = ["uv", "pip", "install", "--quiet", "--python", sys.executable, "--constraints", constraints]
+    command: list[str | Path] = [
+        "uv",
+        "pip",
+        "install",
+        "--quiet",
+        "--python",
+        sys.executable,
+        "--constraints",
+        constraints,
+    ]
     subprocess.run([*command, wheels[name]], check=True)
     importlib.invalidate_caches()
 
 
-def check(name):
+def check(name: str) -> None:
     import modelbay
 
     for own in metadata.distributions():
         if own.name.startswith("modelbay"):
             assert own.read_text("direct_url.json"), f"{own.name} came from an index"
     distribution = metadata.distribution(name)
-    assert any(file.name == "py.typed" for file in distribution.files), "there is no py.typed"
-    assert not any(file.suffix == ".pth" for file in distribution.files), "there is a .pth file"
+    files = distribution.files or []
+    assert any(file.name == "py.typed" for file in files), "there is no py.typed"
+    assert not any(file.suffix == ".pth" for file in files), "there is a .pth file"
 
     installed = [*modelbay.installed_providers(), *modelbay.installed_plugins()]
     listed = {plugin.name for plugin in installed if plugin.distribution == name}

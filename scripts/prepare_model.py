@@ -6,22 +6,24 @@ Usage: python scripts/prepare_model.py FOLDER
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import gguf
 import ml_dtypes  # noqa: F401  (teaches numpy the bfloat16 that the weights are stored in)
 import numpy as np
 from huggingface_hub import snapshot_download
+from numpy.typing import NDArray
 from safetensors import safe_open
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 
 
-def read_json(path):
+def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def describe_network(writer, config):
+def describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     for add, key in (
@@ -38,7 +40,7 @@ def describe_network(writer, config):
         add(config[key])
 
 
-def describe_tokenizer(writer, snapshot):
+def describe_tokenizer(writer: gguf.GGUFWriter, snapshot: Path) -> None:
     tokenizer = read_json(snapshot / "tokenizer.json")
     tokens = {number: token for token, number in tokenizer["model"]["vocab"].items()}
     controls = {added["id"] for added in tokenizer["added_tokens"] if added["special"]}
@@ -51,14 +53,14 @@ def describe_tokenizer(writer, snapshot):
     gguf.SpecialVocab(snapshot, load_merges=True).add_to_gguf(writer, quiet=True)
 
 
-def interleave_rotary_halves(weights, head_size):
+def interleave_rotary_halves(weights: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
     """Transformers rotates row i of a head with row i + half; llama.cpp wants each such pair side by side."""
     rows = np.arange(len(weights))
     within = rows % head_size
     return weights[rows - within + within // 2 + within % 2 * (head_size // 2)]
 
 
-def add_weights(writer, snapshot, config):
+def add_weights(writer: gguf.GGUFWriter, snapshot: Path, config: dict[str, Any]) -> None:
     names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     with safe_open(snapshot / "model.safetensors", framework="numpy") as stored:
         for key in stored.offset_keys():
@@ -72,7 +74,7 @@ def add_weights(writer, snapshot, config):
                 writer.add_tensor(name, gguf.quantize(weights, QUANTIZATION), raw_dtype=QUANTIZATION)
 
 
-def convert(snapshot, path):
+def convert(snapshot: Path, path: Path) -> None:
     config = read_json(snapshot / "config.json")
     # Renamed when whole, so that an interrupted run leaves nothing that looks finished.
     unfinished = path.with_suffix(".part")
@@ -87,7 +89,7 @@ def convert(snapshot, path):
     unfinished.replace(path)
 
 
-def main(folder):
+def main(folder: Path) -> None:
     snapshot = Path(
         snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors"], ignore_patterns="*/*", token=False)
     )
