@@ -69,7 +69,7 @@ def main() -> None:
             for label, values in cells.items():
                 lead = min((values[peer] for peer in rivals if values[peer] > 0), default=0) / values[MODELBAY]
                 verdict = f"{lead:.1f}x" if lead >= targets[label] else f"{lead:.2f}x, missed"
-                rows.append([label, *map(number, values.values()), verdict, f"{targets[label]:g}x"])
+                rows.append([label, *map(number, values.values()), verdict if lead else "-", f"{targets[label]:g}x"])
             harness.print_table([f"{wire} wire", *(library.label for library in libraries), "lead", "target"], rows)
     if options.chart:
         options.chart.write_text(chart.draw(results), encoding="utf-8")
