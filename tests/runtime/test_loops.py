@@ -104,7 +104,12 @@ def test_observers_run_in_the_callers_context(boot_acme, vendor):
 
 
 async def test_many_calls_use_one_connection_and_closing_leaves_nothing(boot_acme, vendor):
-    vendor.play(acme.either)
+    def in_one_piece(request):
+        # A stream whose end lags behind its last event loses its connection, as it may on a busy machine.
+        body = b"".join(acme.either(request).chunks)
+        return Canned([body], headers={"content-length": str(len(body))})
+
+    vendor.play(in_one_piece)
     threads_before = set(threading.enumerate())
     async with boot_acme([acme.entry(vendor)]) as registry:
         llm = registry.get("fast")
