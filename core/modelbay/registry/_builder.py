@@ -1,7 +1,6 @@
 """From checked entries to models."""
 
 from collections.abc import Mapping
-from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -49,7 +48,8 @@ class Builder:
         self._catalog = catalog
         self._permitted = permitted
         self._options = options
-        self._configure = partial(_configure, runtime=runtime, observers=observers)
+        self._runtime = runtime
+        self._observers = observers
         self._built: dict[str, BaseLlm | None] = {}
         store = permitted.limit_store or LocalLimitStore()
         # One for each entry, so that all the models of a prefix count together.
@@ -130,6 +130,9 @@ class Builder:
             entry, self._configure(route, Policy(name=entry.name, owner=entry.owner, tenant=entry.tenant))
         )
 
+    def _configure(self, llm: BaseLlm, policy: Policy) -> BaseLlm:
+        return llm.configure(policy, runtime=self._runtime, observers=self._observers)
+
     def _limited(self, entry: Entry, llm: BaseLlm) -> BaseLlm:
         return LimitedLlm(llm, self._limiters[entry.name]) if entry.limits else llm
 
@@ -154,7 +157,3 @@ def _defaults(settings: Settings | None, provider: str, name: str) -> Settings |
     if settings and settings.extra and name in settings.extra:
         return settings.replace(extra={provider: merged(settings.extra.get(provider, {}), settings.extra[name])})
     return settings
-
-
-def _configure(llm: BaseLlm, policy: Policy, runtime: Runtime, observers: list[Observer]) -> BaseLlm:
-    return llm.configure(policy, runtime=runtime, observers=observers)

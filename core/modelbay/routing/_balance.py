@@ -90,17 +90,12 @@ class BalanceLlm(Route):
         call.has_alternative = lambda: any(replica.can_serve(request, call) for replica in untried) or outer()
         try:
             while replica := pool.take(untried):
-                started = monotonic()
                 try:
-                    response = await replica.llm.run(request, call)
+                    return await replica.run(request, call)
                 except CallError as error:
-                    replica.failed(error)
                     if not call.may_fall_back(error):
                         raise
                     errors.append(error)
-                else:
-                    replica.succeeded(started)
-                    return response
                 finally:
                     pool.release(replica)
         finally:

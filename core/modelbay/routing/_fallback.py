@@ -1,7 +1,6 @@
 """The next model when one fails."""
 
 from collections.abc import Iterable
-from time import monotonic
 
 from modelbay.llm import AllFailedError, BaseLlm, Call, CallError, LlmRequest, LlmResponse
 
@@ -24,17 +23,12 @@ class FallbackLlm(Route):
         )
         try:
             for member in self._order:
-                started = monotonic()
                 try:
-                    response = await member.llm.run(request, call)
+                    return await member.run(request, call)
                 except CallError as error:
-                    member.failed(error)
                     if not call.may_fall_back(error):
                         raise
                     errors.append(error)
-                else:
-                    member.succeeded(started)
-                    return response
         finally:
             call.has_alternative = outer
         raise AllFailedError(errors)

@@ -14,6 +14,7 @@ from modelbay.llm import (
     InvalidOutputError,
     InvalidToolCallError,
     LlmRequest,
+    LlmResponse,
 )
 
 DEFAULT_COOLDOWN_SECONDS = 10.0
@@ -40,12 +41,20 @@ class Member:
         llm = self.llm
         return not (monotonic() < self.resting_until or llm in call.given_up or llm.capabilities.lacking(request))
 
-    def succeeded(self, started: float) -> None:
+    async def run(self, request: LlmRequest, call: Call) -> LlmResponse:
+        """Ask the model, and remember how that went."""
+        started = monotonic()
+        try:
+            response = await self.llm.run(request, call)
+        except CallError as error:
+            self._note_failure(error)
+            raise
         # A call that began before the failure says nothing about the time since.
         if self.cause is not None and started > self._failed_at:
             self.cause, self.resting_until = None, 0.0
+        return response
 
-    def failed(self, error: CallError) -> None:
+    def _note_failure(self, error: CallError) -> None:
         if _blames_the_model(error):
             self._failed_at = monotonic()
             rest = max(self.cooldown, min(error.retry_after or 0, _MAX_HINT_SECONDS))

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from time import monotonic
 
 from modelbay.llm import AllFailedError, BaseLlm, Call, CallError, Delta, LlmRequest, LlmResponse
 
@@ -69,17 +68,7 @@ class _Race:
 
         branch = self._call.branch(show)
         branch.has_alternative = self._has_alternative
-        self._tasks[branch] = asyncio.create_task(self._run_member(member, branch))
-
-    async def _run_member(self, member: Member, branch: Call) -> LlmResponse:
-        started = monotonic()
-        try:
-            response = await member.llm.run(self._request, branch)
-        except CallError as error:
-            member.failed(error)
-            raise
-        member.succeeded(started)
-        return response
+        self._tasks[branch] = asyncio.create_task(member.run(self._request, branch))
 
     def _has_alternative(self) -> bool:
         call = self._call

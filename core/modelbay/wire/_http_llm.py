@@ -124,18 +124,23 @@ class HttpLlm(BaseLlm, Generic[OptionsT]):
         proxy = self.options.proxy
         return proxy.reveal() if isinstance(proxy, Secret) else proxy or proxy_from_environment(URL(url))
 
+    def extra_fields(self, settings: Settings) -> list[Json]:
+        """The `extra` fields that are meant for this provider, and then those for this entry."""
+        if not (extra := settings.extra):
+            return []
+        return [fields for scope in (self.policy.provider, self.policy.name) if (fields := extra.get(scope))]
+
     def with_extra(self, body: Json, settings: Settings) -> Json:
-        """`body` with the `extra` fields that are meant for this provider or entry."""
-        for scope in (self.policy.provider, self.policy.name) if settings.extra else ():
-            if settings.extra and (fields := settings.extra.get(scope)):
-                # Some servers match field names whatever their case.
-                reserved = {name.casefold() for name in self.reserved_fields}
-                if refused := [key for key in fields if key.casefold() in reserved]:
-                    raise InvalidRequestError(
-                        f"`extra` may not set {refused[0]!r}: the catalog picks the model, "
-                        "and a call sends its own messages for one answer"
-                    )
-                body = with_fields(body, fields, self.additive_fields)
+        """`body` with its `extra_fields`."""
+        for fields in self.extra_fields(settings):
+            # Some servers match field names whatever their case.
+            reserved = {name.casefold() for name in self.reserved_fields}
+            if refused := [key for key in fields if key.casefold() in reserved]:
+                raise InvalidRequestError(
+                    f"`extra` may not set {refused[0]!r}: the catalog picks the model, "
+                    "and a call sends its own messages for one answer"
+                )
+            body = with_fields(body, fields, self.additive_fields)
         return body
 
     def rehearse(self, request: LlmRequest) -> None:

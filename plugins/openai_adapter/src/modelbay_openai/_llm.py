@@ -88,9 +88,8 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return "the server lists the model"
 
     def with_extra(self, body: Json, settings: Settings) -> Json:
-        for scope in (self.policy.provider, self.policy.name) if settings.extra else ():
-            for field in _routing_fields((settings.extra or {}).get(scope, {})):
-                raise InvalidRequestError(f"`extra` may not set {field!r}: the catalog picks the model")
+        if settings.extra and (field := next(_routing_fields(self.extra_fields(settings)), None)):
+            raise InvalidRequestError(f"`extra` may not set {field!r}: the catalog picks the model")
         return super().with_extra(body, settings)
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
