@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import gc
 import json
+import logging
 import os
 import random
 import resource
@@ -117,6 +118,7 @@ def main() -> int:
     parser.add_argument("--stall-seconds", type=float, default=2)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
+    logging.getLogger("modelbay").setLevel(logging.ERROR)  # fallbacks and open circuits are expected here
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
     os.environ["BENCHMARK_KEY"] = clients.KEY

@@ -4,18 +4,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .agents import AgentTree, LlmAgent, load_agents
-    from .catalog import ModelCatalog
-    from .installed import InstalledPlugin, installed_plugins, installed_providers
-    from .llm import (
+    from ._agents import AgentTree, LlmAgent, load_agents
+    from ._calls import (
+        BaseLlm,
+        Call,
+        CallRecord,
+        EndpointHealth,
+        Limiter,
+        Limits,
+        LimitStore,
+        LocalLimitStore,
+        Observer,
+        Policy,
+        Settle,
+        Timeouts,
+    )
+    from ._catalog import ModelCatalog
+    from ._installed import InstalledPlugin, installed_plugins, installed_providers
+    from ._meter import Meter, Totals
+    from ._options import LocalPath, Options
+    from ._plugins import ProviderFactory, hookimpl
+    from ._registry import LlmRegistry, ProbeResult, load
+    from ._routing import (
+        BalanceLlm,
+        FallbackLlm,
+        HedgeLlm,
+        LimitedLlm,
+        RetryLlm,
+        RouterLlm,
+    )
+    from ._values import (
         AllFailedError,
         Attempt,
         AudioDelta,
         AuthenticationError,
-        BaseLlm,
-        Call,
         CallError,
-        CallRecord,
         CallTimeoutError,
         Capabilities,
         CapabilityError,
@@ -40,11 +63,9 @@ if TYPE_CHECKING:
         Message,
         ModelbayError,
         ModelNotFoundError,
-        Observer,
         Opaque,
         OutputSchema,
         Part,
-        Policy,
         Price,
         Problem,
         PromptRefusedError,
@@ -60,7 +81,6 @@ if TYPE_CHECKING:
         StreamEvent,
         Text,
         TextDelta,
-        Timeouts,
         Tool,
         ToolCall,
         ToolCallDelta,
@@ -75,23 +95,6 @@ if TYPE_CHECKING:
         VendorState,
         dump_messages,
         load_messages,
-    )
-    from .meter import Meter, Totals
-    from .options import LocalPath, Options
-    from .plugins import ProviderFactory, hookimpl
-    from .registry import LlmRegistry, ProbeResult, load
-    from .routing import (
-        BalanceLlm,
-        FallbackLlm,
-        HedgeLlm,
-        LimitedLlm,
-        Limiter,
-        Limits,
-        LimitStore,
-        LocalLimitStore,
-        RetryLlm,
-        RouterLlm,
-        Settle,
     )
     from .secrets import Secret, SecretDocument, SecretError, SecretStore
 
@@ -115,6 +118,7 @@ __all__ = [
     "Delta",
     "DriftError",
     "EmptyResponseError",
+    "EndpointHealth",
     "FallbackLlm",
     "FinishReason",
     "HedgeLlm",
@@ -196,29 +200,31 @@ __all__ = [
     "load_messages",
 ]
 
-# Names load on first use, so that a program pays only for what it touches. The rest are in `llm`.
+# Names load on first use, so that a program pays only for what it touches. The rest are in `_values`.
 _HOMES = {
-    "catalog": ("ModelCatalog",),
-    "options": ("LocalPath", "Options"),
-    "installed": ("InstalledPlugin", "installed_plugins", "installed_providers"),
-    "plugins": ("ProviderFactory", "hookimpl"),
-    "registry": ("LlmRegistry", "ProbeResult", "load"),
-    "routing": (
+    "_agents": ("AgentTree", "LlmAgent", "load_agents"),
+    "_calls": (
+        "BaseLlm",
+        "Call",
+        "CallRecord",
+        "EndpointHealth",
         "Limiter",
+        "Limits",
         "LimitStore",
         "LocalLimitStore",
+        "Observer",
+        "Policy",
         "Settle",
-        "BalanceLlm",
-        "FallbackLlm",
-        "HedgeLlm",
-        "LimitedLlm",
-        "Limits",
-        "RetryLlm",
-        "RouterLlm",
+        "Timeouts",
     ),
+    "_catalog": ("ModelCatalog",),
+    "_installed": ("InstalledPlugin", "installed_plugins", "installed_providers"),
+    "_meter": ("Meter", "Totals"),
+    "_options": ("LocalPath", "Options"),
+    "_plugins": ("ProviderFactory", "hookimpl"),
+    "_registry": ("LlmRegistry", "ProbeResult", "load"),
+    "_routing": ("BalanceLlm", "FallbackLlm", "HedgeLlm", "LimitedLlm", "RetryLlm", "RouterLlm"),
     "secrets": ("Secret", "SecretDocument", "SecretError", "SecretStore"),
-    "agents": ("AgentTree", "LlmAgent", "load_agents"),
-    "meter": ("Meter", "Totals"),
 }
 
 if not TYPE_CHECKING:
@@ -226,7 +232,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'modelbay' has no attribute {name!r}")
-        home = next((module for module, names in _HOMES.items() if name in names), "llm")
+        home = next((module for module, names in _HOMES.items() if name in names), "_values")
         value = globals()[name] = getattr(import_module(f"modelbay.{home}"), name)
         return value
 

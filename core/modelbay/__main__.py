@@ -1,6 +1,6 @@
 """`python -m modelbay`."""
 
-from modelbay.cli import main
+from modelbay._cli import main
 
 if __name__ == "__main__":
     main()

@@ -6,8 +6,8 @@ import random
 import pytest
 
 import modelbay
-from modelbay.catalog import read_yaml
-from modelbay.registry import Boot
+from modelbay._catalog import read_yaml
+from modelbay._registry import Boot
 from support import acme
 
 

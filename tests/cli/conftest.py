@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from modelbay.cli import main
+from modelbay._cli import main
 
 
 class Result(NamedTuple):

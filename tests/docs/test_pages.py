@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from modelbay.registry import Boot
+from modelbay._registry import Boot
 from support import pages
 
 ROOT = Path(__file__).parents[2]

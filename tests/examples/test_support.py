@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from modelbay.agents import AgentFiles
-from modelbay.registry import Boot
+from modelbay._agents import AgentFiles
+from modelbay._registry import Boot
 from modelbay.testing import Canned, LoopbackVendor
 from support import google_wire
 from support.google_tokens import key_file, token_server

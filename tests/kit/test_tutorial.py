@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import modelbay.wire
-from modelbay.plugins import _hookspecs
+from modelbay._plugins import _hookspecs
 from modelbay.testing import Canned
 from support.environments import install_beside, run
 from support.servers import ROOT

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from modelbay import Meter, Policy, UsageError
-from modelbay.meter import Ledger, LogReader
+from modelbay._meter import Ledger, LogReader
 from modelbay.testing import Canned, FakeLlm
 from support import acme
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from modelbay import CallError, Meter, Policy, Price, Totals, Usage, UsageError
-from modelbay.meter import Ledger, LoggedAttempt, LoggedCall
+from modelbay._meter import Ledger, LoggedAttempt, LoggedCall
 from modelbay.testing import Answer, Canned, FakeLlm
 from support import acme
 

@@ -2,7 +2,7 @@ import pytest
 
 import modelbay
 from modelbay import hookimpl
-from modelbay.registry import Boot
+from modelbay._registry import Boot
 from modelbay.testing import Canned
 from support import acme
 

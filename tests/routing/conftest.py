@@ -1,9 +1,8 @@
 import asyncio
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
 
+from support.clocks import skipper
 from support.routes import Models, result_of
 
 
@@ -30,13 +29,23 @@ def abc(boot, models):
 
 
 @pytest.fixture
-def waits(monkeypatch):
-    """The seconds for which retries would have slept. They do not."""
+async def skip(monkeypatch):
+    """Moves the clock on by so many seconds."""
+    return skipper(monkeypatch)
+
+
+@pytest.fixture
+async def waits(monkeypatch, skip):
+    """The seconds for which retries would have slept. The clock skips them instead."""
     waits = []
-    monkeypatch.setattr("modelbay.routing._retry.asyncio", SimpleNamespace(sleep=partial(_note, waits)))
+    loop, sleep = asyncio.get_running_loop(), asyncio.sleep
+
+    async def skip_long_sleeps(seconds):
+        if asyncio.get_running_loop() is loop and seconds > 0.1:
+            waits.append(seconds)
+            skip(seconds)
+            seconds = 0
+        await sleep(seconds)
+
+    monkeypatch.setattr(asyncio, "sleep", skip_long_sleeps)
     return waits
-
-
-async def _note(waits, seconds):
-    waits.append(seconds)
-    await asyncio.sleep(0)

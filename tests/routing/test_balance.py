@@ -1,7 +1,6 @@
 import asyncio
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from time import monotonic
 
 import pytest
 
@@ -21,15 +20,6 @@ def balance(request, abc):
     return balance
 
 
-@pytest.fixture
-def skip(monkeypatch):
-    """Moves the breaker's clock on by so many seconds."""
-    skipped = []
-    for module in ("_balance", "_health"):
-        monkeypatch.setattr(f"modelbay.routing.{module}.monotonic", lambda: monotonic() + sum(skipped))
-    return skipped.append
-
-
 async def answers(pool, count):
     return "".join([(await pool.agenerate("Hello")).text for _ in range(count)])
 
@@ -42,7 +32,8 @@ async def cancel(tasks):
 
 async def test_calls_follow_the_weights_evenly(balance, ask):
     pool = balance({"a": 3, "b": 1, "c": 0})
-    assert "".join([(await ask(pool)).response.text for _ in range(8)]) == "aabaaaba"
+    served = "".join([(await ask(pool)).response.text for _ in range(12)])
+    assert all(Counter(served[start : start + 4]) == {"a": 3, "b": 1} for start in range(9))
 
 
 async def test_a_canary_gets_its_share_of_concurrent_calls(balance):
@@ -67,77 +58,86 @@ async def test_a_member_that_is_stuck_gets_no_more_than_its_share(models, balanc
     await cancel([stuck])
 
 
-async def test_a_failing_member_rests_and_is_tried_again_later(models, balance, ask, skip):
-    models.play(a=[fails(), fails(), says()])
+async def open_circuit(models, pool, name="a"):
+    models.play(**{name: fails()})
+    while models.asked.count(name) < 5:
+        await answers(pool, 1)
+
+
+async def test_one_failure_takes_no_member_out(models, balance, ask):
+    models.play(a=[fails(), says()])
     pool = balance(["a", "b"])
     assert (await ask(pool)).attempts == [("a", "failed"), ("b", "ok")]
-    await answers(pool, 4)
-    assert models.asked.count("a") == 1
-    skip(101)
+    assert (await answers(pool, 6)).count("a") == 3
+
+
+async def test_a_failing_member_gets_one_trial_call_for_each_cooldown(models, balance, skip):
+    pool = balance(["a", "b"])
+    await open_circuit(models, pool)
+    skip(50)
+    await answers(pool, 6)
+    assert models.asked.count("a") == 5
+    skip(51)
     assert await answers(pool, 6) == "bbbbbb"
-    assert models.asked.count("a") == 2
+    assert models.asked.count("a") == 6
+    models.play(a=says())
     skip(101)
     assert (await answers(pool, 6)).count("a") == 3
 
 
 async def test_a_model_called_directly_is_always_tried(models, abc):
-    models.play(a=[fails(), says()])
     registry = abc({"name": "pool", "balance": ["a", "b"]})
+    await open_circuit(models, registry.get("pool"))
+    models.play(a=says())
     assert await answers(registry.get("pool"), 3) == "bbb"
     assert await answers(registry.get("a"), 1) == "a"
 
 
-async def test_one_call_tries_a_rested_member_while_the_others_go_elsewhere(models, balance, skip):
-    models.play(a=[fails(), STALL], b=[says(), STALL])
+async def test_one_call_is_the_trial_while_the_others_go_elsewhere(models, balance, skip):
     pool = balance(["a", "b"])
-    await answers(pool, 1)
+    await open_circuit(models, pool)
+    earlier = len(models.asked)
+    models.play(a=STALL)
     skip(101)
-    calls = [asyncio.create_task(pool.agenerate("Hello")) for _ in range(8)]
-    await until(lambda: len(models.asked) == 10)
-    assert Counter(models.asked[2:]) == {"a": 1, "b": 7}
-    await cancel(calls)
+    responses = await asyncio.gather(*(pool.agenerate("Hello") for _ in range(8)))
+    assert [response.text for response in responses] == ["b"] * 8
+    assert Counter(models.asked[earlier:]) == {"a": 1, "b": 8}
+
+
+async def test_no_call_is_refused_while_every_circuit_is_open(models, balance, ask):
+    models.play(a=fails(), b=fails())
+    pool = balance(["a", "b"])
+    assert all([(await ask(pool)).error for _ in range(6)])
     models.play(a=says(), b=says())
-    assert "a" in await answers(pool, 3)  # the cancelled trial has not rested it again
-
-
-async def test_no_call_is_refused_while_every_member_is_on_trial(models, balance, ask, skip):
-    models.play(a=[fails(), says()], b=[fails(), says()])
-    pool = balance(["a", "b"])
-    assert (await ask(pool)).error
-    skip(101)
     assert all(result.response for result in await asyncio.gather(*(ask(pool) for _ in range(10))))
 
 
 @pytest.mark.parametrize(
     "reply", [fails(400), fails(400, code="context_length_exceeded"), says("")], ids=["400", "context", "blank"]
 )
-async def test_an_error_about_the_request_rests_nobody(models, balance, ask, reply):
-    models.play(a=[reply, says()])
-    pool = balance(["a"])
-    assert (await ask(pool)).error
-    assert await answers(pool, 1) == "a"
+async def test_errors_about_the_request_open_no_circuit(models, abc, ask, reply):
+    models.play(a=reply)
+    registry = abc()
+    assert all([(await ask(registry.get("a"))).error for _ in range(12)])
+    assert (registry.health()[0].circuit, registry.health()[0].failure_rate) == ("closed", 0)
 
 
-async def test_cancellation_and_the_callers_own_timeout_rest_nobody(models, balance, ask):
+async def test_a_callers_impatience_opens_no_circuit(models, abc, ask):
     models.play(a=STALL)
-    pool = balance(["a"])
-    call = asyncio.create_task(ask(pool))
-    await until(lambda: models.asked)
-    await cancel([call])
-    assert (await ask(pool, timeout=0.001)).error.phase == "caller"
-    models.play(a=says())
-    assert await answers(pool, 1) == "a"
+    registry = abc()
+    for _ in range(12):
+        assert (await ask(registry.get("a"), timeout=0.001)).error.phase == "caller"
+    assert registry.health()[0].circuit == "closed"
 
 
-async def test_a_member_with_a_bad_key_fails_one_call_and_then_rests(models, balance, ask):
+async def test_a_member_with_a_bad_key_fails_no_call_and_is_soon_left_out(models, balance):
     models.play(a=fails(401))
-    pool = balance(["a", "b"])
-    assert type((await ask(pool)).error) is mb.AuthenticationError
-    assert await answers(pool, 3) == "bbb"
+    assert await answers(balance(["a", "b"]), 30) == "b" * 30
+    assert models.asked.count("a") == 5
 
 
 @pytest.mark.parametrize("hints", [(1, 60), (60, 1)])
-async def test_the_later_of_two_rests_wins(models, balance, ask, hints):
+async def test_the_later_of_two_hints_wins(models, balance, ask, hints):
     models.play(a=[fails(429, retry_after=hints[0], delay=0.1), fails(429, retry_after=hints[1], delay=0.15)])
     pool = balance(["a"], cooldown=1)
     await asyncio.gather(ask(pool), ask(pool))
@@ -145,27 +145,26 @@ async def test_the_later_of_two_rests_wins(models, balance, ask, hints):
     assert len(models.asked) == 2
 
 
-async def test_when_all_rest_the_error_has_the_earliest_time_and_no_other_callers_words(models, balance, ask):
-    models.play(a=fails(429, "about a private prompt", retry_after=300), b=fails(500))
+async def test_while_every_hint_lasts_the_error_has_the_earliest_and_no_other_callers_words(models, balance, ask):
+    models.play(a=fails(429, "about a private prompt", retry_after=300), b=fails(429, retry_after=100))
     pool = balance(["a", "b"])
-    assert 80 < (await ask(pool)).error.retry_after <= 100
+    assert (await ask(pool)).error.retry_after == 100
     result = await ask(pool)
     assert 80 < result.error.retry_after <= 100
-    assert result.attempts == [("a", "skipped"), ("b", "skipped")]
-    assert "after RateLimitError (HTTP 429)" in str(result.error)
+    assert sorted(result.attempts) == [("a", "skipped"), ("b", "skipped")]
+    assert "RateLimitError (HTTP 429)" in str(result.error)
     assert "private" not in str(result.error)
     assert models.asked == ["a", "b"]
 
 
-async def test_a_resting_pool_falls_back_without_a_request(models, abc, ask):
+async def test_a_pool_whose_circuits_are_open_is_passed_over(models, abc, ask):
     models.play(a=fails(), b=fails())
     route = abc({"name": "pool", "balance": ["a", "b"]}, {"name": "route", "fallback": ["pool", "c"]}).get("route")
-    await ask(route)
-    assert (await ask(route)).attempts == [("a", "skipped"), ("b", "skipped"), ("c", "ok")]
-    assert models.asked == ["a", "b", "c", "c"]
+    await answers(route, 5)
+    assert (await ask(route)).attempts == [("c", "ok")]
 
 
-async def test_a_member_that_lacks_a_capability_is_skipped_but_not_rested(balance, ask):
+async def test_a_member_that_lacks_a_capability_is_skipped_for_that_call_alone(balance, ask):
     pool = balance(["a", "b"], a={"capabilities": {"sampling": False}})
     assert (await ask(pool, temperature=0)).attempts == [("a", "skipped"), ("b", "ok")]
     assert "a" in await answers(pool, 2)

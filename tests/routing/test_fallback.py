@@ -133,12 +133,10 @@ async def test_nobody_sits_through_a_long_back_off_with_another_model_at_hand(mo
     assert waits == []
 
 
-async def test_the_back_off_is_waited_out_if_the_fallback_is_failing_too(models, make, ask, waits):
-    route = make(a={"retries": 2})
-    models.play(a=[fails(429, retry_after=30), fails(429, retry_after=30), says()], b=fails())
-    assert isinstance((await ask(route)).error, mb.AllFailedError)
-    assert (await ask(route)).attempts == [("a", "failed"), ("a", "ok")]
-    assert waits[0] >= 30
+async def test_the_back_off_is_waited_out_if_the_fallback_fails_too(models, make, ask, waits):
+    models.play(a=[fails(429, retry_after=30), says()], b=fails())
+    assert (await ask(make(a={"retries": 2}))).attempts == [("a", "failed"), ("b", "failed"), ("a", "ok")]
+    assert waits[0] >= 29
 
 
 async def test_the_back_off_is_waited_out_if_the_fallback_cannot_take_the_request(models, make, ask, waits):

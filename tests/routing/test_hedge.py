@@ -57,9 +57,9 @@ async def test_a_failure_starts_the_next_at_once(models, hedge, ask):
     assert (await ask(hedge("ab", 1000))).attempts == [("a", "failed"), ("b", "ok")]
 
 
-async def test_a_bad_request_is_not_hedged(models, hedge, ask):
-    models.play(a=fails(400))
-    assert type((await ask(hedge("ab", 1000))).error) is mb.InvalidRequestError
+async def test_a_refused_prompt_is_not_hedged(models, hedge, ask):
+    models.play(a=fails(400, code="content_filter"))
+    assert type((await ask(hedge("ab", 1000))).error) is mb.PromptRefusedError
     assert models.asked == ["a"]
 
 

@@ -75,12 +75,12 @@ async def test_a_wait_ends_with_the_deadline_and_sends_nothing(models, limited, 
     await stream.aclose()
 
 
-async def test_cancelled_failed_and_abandoned_calls_give_their_places_back(models, limited):
+async def test_cancelled_failed_and_abandoned_calls_give_their_slots_back(models, limited):
     llm = limited(concurrency=2, requests_per_minute=1000)
     models.play(a=STALL)
     calls = [asyncio.create_task(llm.agenerate("Hello")) for _ in range(20)]
     await until(lambda: len(models.asked) == 2)
-    for call in calls:  # each is cancelled just as, or just before, a place is passed to it
+    for call in calls:  # each is cancelled just as, or just before, a slot is passed to it
         call.cancel()
         await asyncio.sleep(0)
     await asyncio.wait(calls)
@@ -94,7 +94,7 @@ async def test_cancelled_failed_and_abandoned_calls_give_their_places_back(model
             await stream.aclose()
 
 
-def test_a_place_passes_over_a_caller_whose_loop_has_ended(models, limited):
+def test_a_slot_passes_over_a_caller_whose_loop_has_ended(models, limited):
     models.play(a=[breaks_after("Hel", end="stall"), says()])
     llm = limited(concurrency=1)
     stream = llm.stream("Hello")
@@ -111,7 +111,7 @@ def test_a_place_passes_over_a_caller_whose_loop_has_ended(models, limited):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_does_not_inherit_places_that_its_parent_holds(models, limited):
+def test_a_forked_child_does_not_inherit_slots_that_its_parent_holds(models, limited):
     models.play(a=[breaks_after("Hel", end="stall"), says()])
     llm = limited(concurrency=1)
     stream = llm.stream("Hello")
@@ -192,6 +192,15 @@ async def test_a_refused_request_keeps_no_tokens_for_its_output(models, limited,
     llm = limited(tokens_per_minute=1000)
     assert type((await ask(llm, max_tokens=900)).error) is mb.ServerError
     assert (await ask(llm, max_tokens=900, timeout=20)).response
+
+
+async def test_an_abandoned_stream_counts_the_text_that_had_arrived(models, limited, ask):
+    models.play(a=breaks_after("word" * 1000, end="stall"))
+    llm = limited(tokens_per_minute=1000)
+    stream = llm.astream("Hello")
+    await anext(stream)
+    await stream.aclose()
+    assert held_back(await ask(llm, timeout=0.02))
 
 
 async def test_a_large_request_is_neither_refused_nor_starved(models, limited, short_minute):

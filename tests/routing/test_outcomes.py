@@ -50,13 +50,13 @@ ONLY_FALLS_BACK = {
     "context": (fails(400, code="context_length_exceeded"), "ContextLengthError"),
     "model gone": (fails(404), "ModelNotFoundError"),
 }
-NEITHER = {
-    "bad request": (fails(400), mb.InvalidRequestError),
-    "overlong id": (fails(400, "tool_call_id: string too long, maximum length 40"), mb.InvalidRequestError),
-    "400 inside a 200": (either(BAD, ROLE, BAD), mb.InvalidRequestError),
-    "401": (fails(401), mb.AuthenticationError),
-    "403": (fails(403), mb.AuthenticationError),
-    "refused": (fails(400, code="content_filter"), mb.PromptRefusedError),
+REJECTED = {
+    "bad request": (fails(400), "InvalidRequestError"),
+    "too long, in unknown words": (fails(422, "das ist zu lang"), "InvalidRequestError"),
+    "overlong id": (fails(400, "tool_call_id: string too long, maximum length 40"), "InvalidRequestError"),
+    "400 inside a 200": (either(BAD, ROLE, BAD), "InvalidRequestError"),
+    "401": (fails(401), "AuthenticationError"),
+    "403": (fails(403), "AuthenticationError"),
 }
 
 
@@ -79,9 +79,9 @@ async def test_retried_and_then_falls_back(models, route, ask, case):
     assert errors_of(result) == [error] * 3 + [None]
 
 
-@pytest.mark.parametrize("case", ONLY_FALLS_BACK)
+@pytest.mark.parametrize("case", ONLY_FALLS_BACK | REJECTED)
 async def test_falls_back_without_a_retry(models, route, ask, case):
-    reply, error = ONLY_FALLS_BACK[case]
+    reply, error = (ONLY_FALLS_BACK | REJECTED)[case]
     models.play(a=reply)
     result = await ask(route)
     assert result.response.text == "b"
@@ -89,13 +89,38 @@ async def test_falls_back_without_a_retry(models, route, ask, case):
     assert errors_of(result) == [error, None]
 
 
-@pytest.mark.parametrize("case", NEITHER)
-async def test_goes_straight_to_the_caller(models, route, ask, case):
-    reply, error = NEITHER[case]
-    models.play(a=reply)
+@pytest.mark.parametrize("case", REJECTED)
+async def test_when_all_reject_a_request_the_caller_gets_the_first_error(models, route, ask, case):
+    reply, error = REJECTED[case]
+    models.play(a=reply, b=fails(400, "the second opinion"))
     result = await ask(route)
-    assert type(result.error) is error
+    assert (type(result.error).__name__, result.error.source) == (error, "a")
+    assert result.attempts == [("a", "failed"), ("b", "failed")]
+
+
+async def test_a_rejected_request_goes_to_no_replica_of_the_same_model(models, abc, ask):
+    models.play(a=fails(400, "no such parameter"))
+    route = abc({"name": "route", "fallback": ["a", "b", "c"]}, b={"target": "a"}).get("route")
+    assert (await ask(route)).attempts == [("a", "failed"), ("b", "skipped"), ("c", "ok")]
+    assert models.asked == ["a", "c"]
+
+
+async def test_a_rejected_request_goes_to_the_same_model_on_another_account(models, abc, ask):
+    models.play(a=[fails(400, "kein Guthaben"), says()])
+    route = abc(ROUTE, b={"target": "a", "opts": {"api_key": "literal:other"}}).get("route")
+    assert (await ask(route)).attempts == [("a", "failed"), ("b", "ok")]
+
+
+async def test_a_refused_prompt_goes_nowhere_else(models, route, ask):
+    models.play(a=fails(400, code="content_filter"))
+    assert type((await ask(route)).error) is mb.PromptRefusedError
     assert models.asked == ["a"]
+
+
+async def test_a_request_found_malformed_locally_goes_nowhere_else(models, route, ask):
+    result = await ask(route, [mb.Message.tool(mb.ToolResult("no-such-call", "sunny"))])
+    assert type(result.error) is mb.InvalidRequestError
+    assert (len(result.attempts), models.asked) == (1, [])
 
 
 @pytest.mark.parametrize(("raw", "reason"), [("length", "max_tokens"), ("content_filter", "safety")])
@@ -114,10 +139,11 @@ async def test_a_refused_connection(abc, ask):
     assert errors_of(result) == ["ConnectionFailedError"] * 3 + [None]
 
 
-async def test_a_server_that_goes_quiet(models, abc, ask):
+async def test_a_server_that_goes_quiet_is_retried_only_if_there_is_no_other(models, abc, ask):
     models.play(a=breaks_after(end="stall"))
-    result = await ask(abc(ROUTE, a={"timeout": {"idle": 0.05}, "retries": 2}).get("route"))
-    assert errors_of(result) == ["CallTimeoutError"] * 3 + [None]
+    registry = abc(ROUTE, a={"timeout": {"idle": 0.05}, "retries": 2})
+    assert errors_of(await ask(registry.get("route"))) == ["CallTimeoutError", None]
+    assert (await ask(registry.get("a"))).attempts == [("a", "failed")] * 3
 
 
 async def test_the_total_timeout_covers_the_retries_but_not_the_fallback(models, abc, ask):

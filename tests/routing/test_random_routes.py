@@ -5,12 +5,11 @@ import contextlib
 import itertools
 import random
 from collections import Counter
-from time import monotonic
 
 import pytest
 
 import modelbay as mb
-from modelbay.testing import Canned
+from modelbay.testing import Answer, Canned, FakeLlm
 from support.routes import STALL, breaks_after, chunk, fails, says, until
 
 NAMES = "abcd"
@@ -125,8 +124,10 @@ async def test_output_has_one_source_and_nothing_is_left_behind(vendor, models, 
         assert asyncio.all_tasks() == tasks
         await until(lambda: all(request in vendor.hung_up for request in faults.stalled))
         for limiter in routes.limiters:
-            for _ in range(limiter.limits.concurrency):
-                await limiter.enter(1, monotonic(), bool)
+            slow = mb.LimitedLlm(FakeLlm(Answer("Hi", delay=0.01)), limiter)
+            responses = await asyncio.gather(*(slow.agenerate("Hi") for _ in range(limiter.limits.concurrency)))
+            attempts = [response.attempts[0] for response in responses]
+            assert max(a.started for a in attempts) < min(a.started + a.seconds for a in attempts)  # every slot is free
         # Each hedge branch may make one try; beyond that, a model has one budget however deep it is.
         assert all(count <= MOST_RETRIES + routes.paths[name] for (_, name), count in faults.asked.items())
     await until(lambda: vendor.open_connections == 0)

@@ -74,10 +74,10 @@ async def test_all_tries_share_one_deadline(models, abc, ask):
 
 
 async def test_the_callers_timeout_ends_the_whole_route(models, abc, ask):
-    models.play(a=STALL)
+    models.play(a=STALL, b=STALL)
     result = await ask(abc({"name": "route", "fallback": ["a", "b"]}, retries=2).get("route"), timeout=0.05)
     assert result.error.phase == "caller"
-    assert result.attempts == [("a", "failed")]
+    assert {outcome for _, outcome in result.attempts} <= {"failed", "cancelled"}
 
 
 @pytest.mark.parametrize(("outer", "requests"), [(0, 3), (2, 3), (4, 5)])

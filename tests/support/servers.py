@@ -111,6 +111,10 @@ class Server:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
+    def pause(self):
+        """Freeze it: connections are still accepted, and never answered."""
+        os.killpg(self._process.pid, signal.SIGSTOP)
+
     def _is_ready(self):
         with contextlib.closing(http.client.HTTPConnection(HOST, self.port, timeout=5)) as connection:
             try:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from google.genai import types
 from pydantic_core import to_json
 
-from modelbay.llm import InvalidRequestError, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from modelbay._values import InvalidRequestError, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 
 from ._fields import only, untranslatable
 from ._signatures import FOREIGN, unpack

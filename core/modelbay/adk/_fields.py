@@ -4,7 +4,7 @@ from collections.abc import Set
 
 from pydantic import BaseModel
 
-from modelbay.llm import InvalidRequestError
+from modelbay._values import InvalidRequestError
 
 
 def only(value: BaseModel, known: Set[str], where: str) -> None:

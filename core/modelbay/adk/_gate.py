@@ -14,12 +14,13 @@ from google.adk import __version__ as adk_version
 from google.adk.agents import LlmAgent
 from google.adk.models import LLMRegistry
 
-from modelbay.llm import BaseLlm, ModelbayError, UnknownModelError, UsageError
+from modelbay._calls import BaseLlm
+from modelbay._values import ModelbayError, UnknownModelError, UsageError
 
 from ._model import CatalogLlm
 
 if TYPE_CHECKING:
-    from modelbay.registry import LlmRegistry
+    from modelbay._registry import LlmRegistry
 
 #: Stands in for ADK's default, which a prefix such as `gemini-*` would otherwise let through.
 _NO_MODEL = "(no model)"

@@ -15,7 +15,8 @@ from google.adk.models.llm_response import LlmResponse as AdkResponse
 from google.adk.utils.content_utils import filter_audio_parts
 from google.genai import types
 
-from modelbay.llm import BaseLlm, InvalidRequestError, LiveConfig, LiveSession, Media, Message, ToolResult
+from modelbay._calls import BaseLlm
+from modelbay._values import InvalidRequestError, LiveConfig, LiveSession, Media, Message, ToolResult
 
 from ._contents import instruction_of, messages_of
 from ._fields import only, untranslatable

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from google.adk.models.llm_response import LlmResponse as AdkResponse
 from google.genai import types
 
-from modelbay.llm import (
+from modelbay._values import (
     AudioDelta,
     FinishReason,
     InputTranscript,

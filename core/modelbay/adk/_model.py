@@ -12,7 +12,8 @@ from google.adk.models.llm_request import LlmRequest as AdkRequest
 from google.adk.models.llm_response import LlmResponse as AdkResponse
 from pydantic import PrivateAttr
 
-from modelbay.llm import BaseLlm, CallError, LlmResponse, ReasoningDelta, TextDelta, UsageError
+from modelbay._calls import BaseLlm
+from modelbay._values import CallError, LlmResponse, ReasoningDelta, TextDelta, UsageError
 
 from ._requests import hides_thoughts, request_of, timeout_of
 from ._responses import Fragments, response_of

@@ -7,7 +7,7 @@ from typing import Any
 from google.adk.models.llm_request import LlmRequest as AdkRequest
 from google.genai import types
 
-from modelbay.llm import LlmRequest, Message, OutputSchema, Tool
+from modelbay._values import LlmRequest, Message, OutputSchema, Tool
 
 from ._contents import instruction_of, messages_of
 from ._fields import only, untranslatable

@@ -7,7 +7,18 @@ from typing import Any
 from google.adk.models.llm_response import LlmResponse as AdkResponse
 from google.genai import types
 
-from modelbay.llm import FinishReason, LlmResponse, Media, Opaque, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from modelbay._values import (
+    FinishReason,
+    LlmResponse,
+    Media,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 
 from ._signatures import Signature
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from modelbay.llm import InvalidRequestError, VendorState
+from modelbay._values import InvalidRequestError, VendorState
 
 _MARK = b"modelbay1:"
 

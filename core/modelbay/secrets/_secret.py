@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
+import math
 import os
 import re
-import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from time import monotonic
 from typing import Any, ClassVar, Self, TypeVar
 
-from modelbay.llm import UsageError, suggestion
+from modelbay._runtime import start_thread
+from modelbay._values import UsageError, suggestion
 
 from ._stores import EnvStore, FileStore, LiteralStore, SecretError, SecretStore
 
@@ -18,11 +20,20 @@ SecretT = TypeVar("SecretT", bound="Secret")
 
 _SCHEME = re.compile(r"([a-z][a-z0-9_-]{0,15}):(.+)", re.DOTALL)
 _TELLING_CHARS = 24
+_EARLIER_VALUES_KEPT = 8
+#: How long calls wait for a secret to be read again, and how often they look.
+_REREAD_SECONDS = 5.0
+_POLL_SECONDS = 0.002
+_PAUSE_STEP_SECONDS = 0.5
 _HOW = "write a reference such as env:NAME or file:/path (or literal:VALUE for a key that is no secret)"
 
 
 class Secret:
-    """A one-line secret. As a pydantic field it takes a reference; it prints as that reference."""
+    """A one-line secret. As a pydantic field it takes a reference; it prints as that reference.
+
+    Attributes:
+        reread_failure: Why it could not be read again, the last time that was tried.
+    """
 
     multiline: ClassVar[bool] = False
 
@@ -30,9 +41,14 @@ class Secret:
         self._store = store
         self._locator = locator
         self._value: str | None = None
-        self._previous: str | None = None
-        self._read_at = 0.0
-        self._lock = threading.Lock()
+        #: An entry that has not been refused since goes on sending one of these.
+        self._earlier_values: tuple[str, ...] = ()
+        self._read_at = -math.inf
+        #: How many reads in a row have found nothing new.
+        self._futile_reads = 0
+        #: The process that is reading it again, and since when. A forked child has no such thread.
+        self._rereading: tuple[int, float] | None = None
+        self.reread_failure: str | None = None
 
     @classmethod
     def of(cls, value: str) -> Self:
@@ -54,19 +70,45 @@ class Secret:
         if self._value is None:
             self._value = self._checked(self._store.read(self._locator))
 
-    def refresh(self, refused_at: float) -> None:
-        """Read the secret again, unless that was done since `refused_at` on the monotonic clock. It blocks."""
-        with self._lock:
-            if self._read_at <= refused_at:
-                try:
-                    value = self._checked(self._store.reread(self._locator))
-                finally:
-                    self._read_at = monotonic()
-                if value != self._value:
-                    self._previous, self._value = self._value, value
+    def refresh(self) -> None:
+        """Read the secret again now. It blocks, and raises the store's `SecretError`."""
+        value = self._checked(self._store.reread(self._locator))
+        if value != self._value:
+            self._earlier_values = tuple(self.values_to_redact()[:_EARLIER_VALUES_KEPT])
+            self._value = value
+
+    async def reread(self, refused_at: float) -> None:
+        """Read the secret again, unless that was done since `refused_at` on the monotonic clock.
+
+        All callers share one read, in a thread of its own, and wait for it for a few seconds at most.
+        """
+        if self._rereading is None or self._rereading[0] != os.getpid():
+            pause = min(_PAUSE_STEP_SECONDS * max(self._futile_reads - 1, 0), self._store.reread_interval)
+            if self._read_at > refused_at or monotonic() < self._read_at + pause:
+                return
+            self._rereading = os.getpid(), monotonic()
+            start_thread(self._reread, "modelbay-secret")
+        # Polling serves callers on any thread and event loop alike.
+        while (rereading := self._rereading) is not None:
+            if monotonic() > rereading[1] + _REREAD_SECONDS:
+                self.reread_failure = f"Reading {self.reference} again has taken over {_REREAD_SECONDS:g} s"
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _reread(self) -> None:
+        before = self._value
+        try:
+            self.refresh()
+            self.reread_failure = None
+        except Exception as error:
+            self.reread_failure = f"Reading {self.reference} again failed: {_safe_cause(error)}"
+        finally:
+            self._read_at = monotonic()
+            self._futile_reads = self._futile_reads + 1 if self._value == before else 0
+            self._rereading = None
 
     def values_to_redact(self) -> list[str]:
-        return [value for value in (self._value, self._previous) if value]
+        return [value for value in (self._value, *self._earlier_values) if value]
 
     def _checked(self, value: str) -> str:
         value = value.strip()
@@ -179,8 +221,7 @@ class SecretResolver:
             try:
                 secret.load()
             except Exception as error:
-                # Only a SecretError promises to leave values out of its message.
-                self._failures[secret] = str(error) if isinstance(error, SecretError) else type(error).__name__
+                self._failures[secret] = _safe_cause(error)
         if secret in self._failures:
             reference, cause = secret.reference, self._failures[secret]
             if written and not isinstance(secret._store, LiteralStore):
@@ -200,6 +241,11 @@ class SecretResolver:
             raise SecretError(f"no secret store has this scheme; there are {', '.join(self.stores)}. {hint}")
         self.stores[scheme].check(locator)
         return self.stores[scheme], locator
+
+
+def _safe_cause(error: Exception) -> str:
+    """Only a `SecretError` promises to leave values out of its message."""
+    return str(error) if isinstance(error, SecretError) else type(error).__name__
 
 
 def secrets_in(value: object) -> Iterator[Secret]:

@@ -19,6 +19,8 @@ class SecretStore(ABC):
     """Reads references of the form `scheme:locator`."""
 
     scheme: ClassVar[str]
+    #: While `reread` finds nothing new, the pauses between reads grow to this, so a revoked key cannot flood the store.
+    reread_interval: ClassVar[float] = 0.0
 
     @abstractmethod
     def read(self, locator: str) -> str:

@@ -8,18 +8,8 @@ import re
 import threading
 from collections.abc import Callable
 
-from modelbay.llm import (
-    BaseLlm,
-    Call,
-    CallError,
-    FinishReason,
-    LlmRequest,
-    LlmResponse,
-    Reasoning,
-    ToolCall,
-    Usage,
-    UsageError,
-)
+from modelbay._calls import BaseLlm, Call
+from modelbay._values import CallError, FinishReason, LlmRequest, LlmResponse, Reasoning, ToolCall, Usage, UsageError
 
 Piece = str | Reasoning | ToolCall | Exception
 

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from modelbay.llm import BaseLlm, Json, Observer
-from modelbay.options import Options
-from modelbay.plugins import ProviderFactory, hookimpl
-from modelbay.registry import LlmRegistry, load
+from modelbay._calls import BaseLlm, Observer
+from modelbay._options import Options
+from modelbay._plugins import ProviderFactory, hookimpl
+from modelbay._registry import LlmRegistry, load
+from modelbay._values import Json
 
 
 def isolated_registry(

@@ -4,20 +4,17 @@ import copy
 import datetime
 import json
 import re
-from collections.abc import Mapping
 from functools import partial
 from typing import Any, Unpack
 
-import aiohttp
-from yarl import URL
-
-from modelbay.llm import BaseLlm, CallError, Json, LlmResponse, Prompt, RequestOptions, UsageError
+from modelbay._calls import BaseLlm, Call
+from modelbay._values import CallError, Json, LlmResponse, Prompt, RequestOptions, UsageError
 from modelbay.secrets import redact
-from modelbay.wire import HttpLlm
+from modelbay.wire import HttpLlm, HttpRequest, HttpResponse, Transport, read_body
 
 from ._documents import rewrite
 from ._recording import Expected, Recording
-from ._vendor import Canned, LoopbackVendor
+from ._vendor import Canned
 
 #: The response headers that an adapter reads. Others may hold cookies or the name of an account.
 _KEPT_HEADER = re.compile(r"content-type|retry-after(-ms)?|x-should-retry|.*error-?type")
@@ -38,16 +35,15 @@ def record(
     """
     if not isinstance(llm.primary, HttpLlm):
         raise UsageError(f"only an HttpLlm can be recorded, and {llm.name!r} is a {type(llm.primary).__name__}")
-    adapter = copy.copy(llm.primary)
+    adapter = copy.copy(llm.primary).configure(llm.primary.policy)
+    adapter.transport = tap = _Tap(adapter.transport)
     result: Any
-    with LoopbackVendor() as vendor:
-        tap = vars(adapter)["_transport"] = _Tap(adapter, vendor)
-        try:
-            result = list(adapter.stream(prompt, **options))[-1] if stream else adapter.generate(prompt, **options)
-        except CallError as error:
-            if tap.response is None:
-                raise
-            result = error
+    try:
+        result = list(adapter.stream(prompt, **options))[-1] if stream else adapter.generate(prompt, **options)
+    except CallError as error:
+        if tap.response is None:
+            raise
+        result = error
     assert tap.response is not None
     assert isinstance(result, LlmResponse | CallError)
     scrub = partial(_scrubbed, secrets=list(adapter.values_to_redact()))
@@ -70,29 +66,34 @@ def record(
     return Recording.from_json(json.dumps(scrub(json.loads(recording.to_json()))))
 
 
-class _Tap:
-    """Stands in for a model's transport. It reads each response to its end, then has the adapter read it on loopback.
+class _Tap(Transport):
+    """Reads each response to its end and keeps it, with only the headers that a replay will have."""
 
-    Unlike a proxy, it leaves the real URL alone, which a signature may cover.
-    """
-
-    def __init__(self, adapter: HttpLlm[Any], vendor: LoopbackVendor) -> None:
-        self._transport = adapter._transport
-        self._runtime = adapter.runtime
-        self._vendor = vendor
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
         self.sent: bytes | None = None
         self.response: Canned | None = None
 
-    async def request(
-        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
-    ) -> aiohttp.ClientResponse:
+    async def send(self, request: HttpRequest) -> HttpResponse:
         self.response = None
-        async with await self._transport.request(method, url, headers, body) as real:
-            kept = {name.lower(): value for name, value in real.headers.items() if _KEPT_HEADER.fullmatch(name.lower())}
-            self.sent, self.response = body, Canned([await real.read()], real.status, kept)
-        self._vendor.play(self.response)
-        session = await self._runtime.resource("recorder", aiohttp.ClientSession)
-        return await session.get(self._vendor.url)
+        real = await self._transport.send(request)
+        try:
+            body = await read_body(real, Call("recording"))
+        finally:
+            real.close()
+        kept = {name.lower(): value for name, value in real.headers.items() if _KEPT_HEADER.fullmatch(name.lower())}
+        self.sent, self.response = request.body, Canned([body], real.status, kept)
+        return _Replayed(real.status, kept, body)
+
+
+class _Replayed(HttpResponse):
+    def __init__(self, status: int, headers: dict[str, str], body: bytes) -> None:
+        super().__init__(status, headers)
+        self._unread = body
+
+    async def read_chunk(self) -> bytes:
+        chunk, self._unread = self._unread, b""
+        return chunk
 
 
 def _scrubbed(node: Any, secrets: list[str]) -> Any:

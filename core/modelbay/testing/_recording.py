@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
-from modelbay.llm import CallError, FinishReason, Json, LlmResponse, Usage, UsageError, Value
+from modelbay._values import CallError, FinishReason, Json, LlmResponse, Usage, UsageError, Value
 
 from ._vendor import Canned
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from modelbay.llm import UsageError
+from modelbay._values import UsageError
 
 _TEMPLATE = Path(__file__).with_name("_template")
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")

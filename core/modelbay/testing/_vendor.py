@@ -15,7 +15,7 @@ from typing import Any, Literal, Self
 
 from aiohttp import web
 
-from modelbay.llm import Runtime
+from modelbay._runtime import Runtime
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The toolkit for adapters: HTTP, event streams, response shapes and request helpers."""
 
-from modelbay.llm import Block, Json, Reply, ToolBlock, encode
+from modelbay._values import Block, Json, Reply, ToolBlock, encode
 
+from ._auth import Auth, KeyAuth
 from ._bodies import path_segment, translate_settings
 from ._drift import drift, optional, required, unknown_keys
 from ._errors import error_fields, reported_status, seconds, vendor_error
@@ -9,34 +10,46 @@ from ._history import fit_history, split_system
 from ._http_llm import HttpLlm
 from ._options import HttpOptions, HttpUrl
 from ._reader import MISREAD, parse_json
+from ._renames import Place, Renames, holds, is_text
 from ._schemas import follow_ref, inline_root
 from ._shapes import ResponseShape
 from ._sse import Event, Framing, SseParser
+from ._transport import HttpRequest, HttpResponse, Transport, read_body
 from ._websocket import WebSocket
 
 __all__ = [
     "MISREAD",
+    "Auth",
     "Block",
     "Event",
     "Framing",
     "HttpLlm",
     "HttpOptions",
+    "HttpRequest",
+    "HttpResponse",
     "HttpUrl",
     "Json",
+    "KeyAuth",
+    "Place",
+    "Renames",
     "Reply",
     "ResponseShape",
     "SseParser",
     "ToolBlock",
+    "Transport",
     "WebSocket",
     "drift",
     "encode",
     "error_fields",
     "fit_history",
     "follow_ref",
+    "holds",
     "inline_root",
+    "is_text",
     "optional",
     "parse_json",
     "path_segment",
+    "read_body",
     "reported_status",
     "required",
     "seconds",

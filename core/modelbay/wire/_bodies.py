@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Set
 from urllib.parse import quote
 
-from modelbay.llm import CapabilityError, InvalidRequestError, Json, Settings
+from modelbay._values import CapabilityError, InvalidRequestError, Json, Settings
 
 #: A model that lacks one of these cannot answer as asked. The cache settings change only the price.
 _BINDING_SETTINGS = tuple(name for name in Settings.__struct_fields__ if name not in ("cache", "cache_key", "extra"))

@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import Any, TypeVar
 
-from modelbay.llm import DriftError, Json
+from modelbay._values import DriftError, Json
 
 T = TypeVar("T")
 

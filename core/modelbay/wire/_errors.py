@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from http import HTTPStatus
 
-from modelbay.llm import (
+from modelbay._values import (
     AuthenticationError,
     CallError,
     CallTimeoutError,

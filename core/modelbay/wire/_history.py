@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from hashlib import blake2s
 
-from modelbay.llm import Call, InvalidRequestError, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from modelbay._calls import Call
+from modelbay._values import InvalidRequestError, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 
 TakesBack = Callable[[Reasoning], bool]
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, field_validator
 from pydantic_core import PydanticKnownError
 
-from modelbay.options import LocalPath, Options
+from modelbay._options import LocalPath, Options
 from modelbay.secrets import Interpolated, Secret, SecretResolver
 
 PROXY_FORM = "a URL such as http://user:password@host:3128, with the password percent-encoded"
@@ -84,7 +84,7 @@ class HttpOptions(Options):
     @classmethod
     def _check_ca_bundle(cls, path: Path | None, info: ValidationInfo) -> Path | None:
         if path and not SecretResolver.of(info.context).offline:
-            from ._transport import tls_context
+            from ._network import tls_context
 
             try:
                 tls_context(path)

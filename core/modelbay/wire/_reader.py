@@ -5,17 +5,8 @@ from typing import Any
 
 import msgspec
 
-from modelbay.llm import (
-    Call,
-    CallError,
-    Delta,
-    DriftError,
-    Json,
-    LlmResponse,
-    ProtocolError,
-    Reply,
-    TruncatedStreamError,
-)
+from modelbay._calls import Call
+from modelbay._values import CallError, Delta, DriftError, Json, LlmResponse, ProtocolError, Reply, TruncatedStreamError
 
 from ._drift import drift
 from ._errors import retry_after, vendor_error

@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import unquote
 
-from modelbay.llm import Json
+from modelbay._values import Json
 
 
 def follow_ref(root: Json, reference: str) -> Json | None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from modelbay.llm import CallError, Json, Reply, TruncatedStreamError
+from modelbay._values import CallError, Json, Reply, TruncatedStreamError
 
 from ._errors import error_fields, reported_status, vendor_error
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from modelbay.llm import ProtocolError
+from modelbay._values import ProtocolError
 
 #: An event's name ("" if it has none) and its data.
 Event = tuple[str, bytes]

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import aiohttp
 
-from modelbay.llm import CallError, ConnectionFailedError, InvalidRequestError, Json, ProtocolError, encode
+from modelbay._values import CallError, ConnectionFailedError, InvalidRequestError, Json, ProtocolError, encode
 
+from ._aiohttp import NETWORK_ERRORS
 from ._reader import parse_json
-from ._transport import NETWORK_ERRORS
 
 _REJECTED = (aiohttp.WSCloseCode.INVALID_TEXT, aiohttp.WSCloseCode.POLICY_VIOLATION)
 

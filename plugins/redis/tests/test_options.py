@@ -4,7 +4,7 @@ import socket
 import pytest
 
 import modelbay as mb
-from modelbay.registry import Boot
+from modelbay._registry import Boot
 
 LIMITS = {"requests_per_minute": 2}
 

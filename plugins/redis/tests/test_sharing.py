@@ -132,6 +132,14 @@ async def test_while_the_store_is_away_recent_calls_still_count_and_then_sharing
     assert [await gets_through(second) for _ in range(4)] == [True, True, True, False]
 
 
+async def test_while_the_store_is_away_each_process_keeps_to_its_recent_share(process, valkey, notices):
+    busy, quiet = (process({"requests_per_minute": 16}) for _ in range(2))
+    assert all([await gets_through(llm) for llm in (busy, quiet, busy, busy, busy, busy, quiet, busy)])
+    valkey.kill()
+    more = [sum([await gets_through(llm) for _ in range(16)]) for llm in (busy, quiet)]
+    assert more == [6, 2]
+
+
 async def test_a_store_that_hangs_costs_one_short_wait(process, admin, notices):
     llm = process({"requests_per_minute": 100, "tokens_per_minute": 10_000}, timeout=0.1)
     admin.client_pause(120_000, all=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from modelbay.llm import Json
+from modelbay._values import Json
 
 from .._documents import Change, event_ends
 from .._recording import Recording

@@ -12,7 +12,8 @@ from unittest import mock
 
 import pytest
 
-from modelbay.llm import BaseLlm, CatalogError, Json
+from modelbay._calls import BaseLlm
+from modelbay._values import CatalogError, Json
 from modelbay.wire import HttpLlm, ResponseShape
 
 from .._documents import Change, rewrite
@@ -231,8 +232,8 @@ def _versions(llm: BaseLlm) -> list[tuple[str, bool]]:
     """Each version that needs a recording, and whether a streamed one. An adapter without shapes has one, unnamed."""
     if not isinstance(llm, HttpLlm):
         return [("", False)]
-    streams = [shape for shape in llm._accepted if shape.feed is not ResponseShape.feed]
-    return [(_label(shape), False) for shape in llm._accepted] + [(_label(shape), True) for shape in streams]
+    streams = [shape for shape in llm.accepted_shapes if shape.feed is not ResponseShape.feed]
+    return [(_label(shape), False) for shape in llm.accepted_shapes] + [(_label(shape), True) for shape in streams]
 
 
 def _split_difference(llm: HttpLlm[Any], body: bytes) -> str | None:

@@ -7,7 +7,8 @@ from typing import ClassVar
 
 import pytest
 
-from modelbay.llm import BaseLlm, CatalogError, Json, LlmResponse, merged
+from modelbay._calls import BaseLlm
+from modelbay._values import CatalogError, Json, LlmResponse, merged
 
 from .._isolated import isolated_registry
 from .._recording import Expected

@@ -7,7 +7,8 @@ from typing import Any
 
 import pytest
 
-from modelbay.llm import BaseLlm, CallError, LlmResponse, StreamEvent, TextDelta, Usage
+from modelbay._calls import BaseLlm
+from modelbay._values import CallError, LlmResponse, StreamEvent, TextDelta, Usage
 
 from .._recording import Expected
 

@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Self
 
 from modelbay import (
-    Call,
     Capabilities,
     CapabilityError,
     LlmRequest,
-    LlmResponse,
     ModelNotFoundError,
     Reasoning,
     Settings,
 )
-from modelbay.wire import HttpLlm, Json, path_segment, required
+from modelbay.wire import HttpLlm, Json, KeyAuth, path_segment, required
 
 from ._claude import Claude
 from ._options import CURRENT_VERSION, AnthropicOptions
@@ -31,7 +27,7 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
     sampling_version = "2023-06-01"
 
     def __init__(self, model: str, options: AnthropicOptions) -> None:
-        super().__init__(model, options)
+        super().__init__(model, options, KeyAuth(options.api_key, "x-api-key", prefix=""))
         self._claude = Claude.named(model)
         self._segment = path_segment(model, safe="@")
         self._base_url = options.base_url or "https://api.anthropic.com"
@@ -43,9 +39,12 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
     def url(self, streaming: bool) -> str:
         return f"{self._base_url}/v1/messages"
 
+    def request_headers(self, request: LlmRequest) -> Mapping[str, str] | None:
+        version = self._version_for(request)
+        return None if version == self.options.api_version else {"anthropic-version": version}
+
     def auth_headers(self) -> Mapping[str, str]:
-        key = self.options.api_key
-        return {"anthropic-version": self.options.api_version} | ({"x-api-key": key.reveal()} if key else {})
+        return {"anthropic-version": self.options.api_version, **super().auth_headers()}
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
         if self._pinned and _samples(request):
@@ -60,15 +59,9 @@ class AnthropicLlm(HttpLlm[AnthropicOptions]):
         # Thinking that was cut off before its signature would be refused.
         return reasoning.state is not None and not reasoning.state.data.keys().isdisjoint(("signature", "data"))
 
-    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        if not self._pinned and _samples(request):
-            return await self._under_sampling_version.complete(request, call)
-        return await super().complete(request, call)
-
-    @cached_property
-    def _under_sampling_version(self) -> Self:
-        options = self.options.model_copy(update={"api_version": self.sampling_version})
-        return type(self)(self.model, options).configure(self.policy, runtime=self.runtime)
+    def _version_for(self, request: LlmRequest) -> str:
+        """The entry's API version or, unless that is pinned, the one that takes this request's sampling settings."""
+        return self.sampling_version if _samples(request) and not self._pinned else self.options.api_version
 
     def _check_version_samples(self) -> None:
         version, stated = self.options.api_version, self.policy.capabilities

@@ -1,5 +1,7 @@
 """Claude on Vertex AI. Imported only by entries that use it, since it needs modelbay-vertex."""
 
+from collections.abc import Mapping
+
 from modelbay import LlmRequest
 from modelbay.wire import Json, required
 from modelbay_vertex import GoogleCloudAuth, GoogleCloudOptions
@@ -19,10 +21,16 @@ class AnthropicVertexLlm(GoogleCloudAuth[VertexOptions], AnthropicLlm):
     def url(self, streaming: bool) -> str:
         return self._url_of(self._segment, "streamRawPredict" if streaming else "rawPredict")
 
+    def auth_headers(self) -> Mapping[str, str]:
+        return self.auth.headers()
+
+    def request_headers(self, request: LlmRequest) -> None:
+        return None  # the version goes in the body
+
     def body(self, request: LlmRequest, streaming: bool) -> Json:
         body = super().body(request, streaming)
         del body["model"]
-        body["anthropic_version"] = self.options.api_version
+        body["anthropic_version"] = self._version_for(request)
         return body
 
     async def probe(self) -> str | None:

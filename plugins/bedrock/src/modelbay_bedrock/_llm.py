@@ -1,7 +1,6 @@
 """A model behind Converse."""
 
 import re
-from collections.abc import Iterable, Mapping
 from functools import cached_property
 from urllib.parse import urlsplit
 
@@ -13,7 +12,7 @@ from modelbay import (
     Secret,
     UnavailableError,
 )
-from modelbay.wire import HttpLlm, Json, path_segment, required
+from modelbay.wire import HttpLlm, Json, KeyAuth, path_segment, required
 
 from ._frames import EventStreamFraming
 from ._models import Model
@@ -42,12 +41,12 @@ class BedrockLlm(HttpLlm[BedrockOptions]):
         suffix = _DNS_SUFFIXES.get(options.region.partition("-")[0], "amazonaws.com")
         self._base_url = options.base_url or f"https://bedrock-runtime.{options.region}.{suffix}"
         self._segment = path_segment(model)
-        self._signer = None
+        self.auth = KeyAuth(options.api_key)
         if options.access_key_id or options.default_chain:
             from ._signing import Signer
 
             proxy = options.proxy
-            self._signer = Signer(options, proxy.reveal() if isinstance(proxy, Secret) else proxy)
+            self.auth = Signer(options, proxy.reveal() if isinstance(proxy, Secret) else proxy)
 
     def known_capabilities(self) -> Capabilities:
         return self._model.capabilities()
@@ -66,23 +65,6 @@ class BedrockLlm(HttpLlm[BedrockOptions]):
 
     def takes_back(self, reasoning: Reasoning) -> bool:
         return reasoning.state is not None and self._model.takes_back_reasoning(signed=bool(reasoning.state.data))
-
-    def auth_headers(self) -> Mapping[str, str]:
-        key = self.options.api_key
-        return {"authorization": f"Bearer {key.reveal()}"} if key else {}
-
-    async def authorize(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> dict[str, str]:
-        return await self._signer.sign(method, url, headers, body) if self._signer else headers
-
-    async def renew_credentials(self, sent_at: float) -> None:
-        await super().renew_credentials(sent_at)
-        if self._signer:
-            self._signer.forget(sent_at)
-
-    def values_to_redact(self) -> Iterable[str]:
-        yield from super().values_to_redact()
-        if self._signer:
-            yield from self._signer.values_to_redact()
 
     async def probe(self) -> str | None:
         # Tokens are counted by foundation models, and not by the inference profiles in front of them.

@@ -10,6 +10,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import ReadOnlyCredentials
 
 from modelbay import AuthenticationError, CallError, ConnectionFailedError
+from modelbay.wire import Auth
 
 from ._options import BedrockOptions
 
@@ -17,7 +18,7 @@ from ._options import BedrockOptions
 _REUSE_SECONDS = 60
 
 
-class Signer:
+class Signer(Auth):
     """Signs with the entry's keys, or with what the default chain finds at the first call."""
 
     def __init__(self, options: BedrockOptions, proxy: str | None) -> None:
@@ -46,10 +47,10 @@ class Signer:
         )
         return headers | added
 
-    def forget(self, refused_at: float) -> None:
-        """Walk the chain again at the next call, unless that was done since `refused_at`."""
+    def refused(self, sent_at: float) -> None:
+        """Walk the chain again at the next call, unless that was done since `sent_at`."""
         found_at, found = self._found
-        if found_at <= refused_at and not isinstance(found, CallError):
+        if found_at <= sent_at and not isinstance(found, CallError):
             self._source, self._found = None, (float("-inf"), None)
 
     def values_to_redact(self) -> list[str]:

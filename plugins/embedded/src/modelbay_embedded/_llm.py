@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from time import monotonic
 from typing import Any, TypeVar
 
 from modelbay import (
@@ -46,16 +45,12 @@ class EmbeddedLlm(BaseLlm):
     def known_capabilities(self) -> Capabilities:
         return Capabilities(image=False, audio=False, video=False, pdf=False, live=False, structured_output=True)
 
-    async def run(self, request: LlmRequest, call: Call) -> LlmResponse:
-        """Waits for the model before the entry's timeouts start. Only the caller's own `timeout` counts meanwhile."""
-        if not self.capabilities.lacking(request) and not (engine := self._load()).done():
-            started = monotonic()
+    async def warm_up(self) -> None:
+        loading = self._load()
+        if not loading.done():
             # Whatever went wrong, `complete` meets it again, inside an attempt that is recorded.
             with contextlib.suppress(Exception):
-                async with asyncio.timeout(min(call.caller_deadline - started, threading.TIMEOUT_MAX)):
-                    await asyncio.wrap_future(engine)
-            call.deadline = min(call.deadline + monotonic() - started, call.caller_deadline)
-        return await super().run(request, call)
+                await asyncio.wrap_future(loading)
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
         fields = engine_request(request, self.origin, (self.policy.provider, self.policy.name), call)

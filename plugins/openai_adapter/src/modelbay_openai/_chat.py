@@ -7,7 +7,8 @@ from typing import ClassVar
 from modelbay import CapabilityError, LlmRequest, Media, Message, Reasoning, Text, ToolCall, ToolResult
 from modelbay.wire import Json, ResponseShape, encode, split_system, translate_settings
 
-from ._chat_shape import ChatShape
+from ._chat_shape import ChatShape, OpenAiChatShape
+from ._hosts import CHAT_PATH, Host
 from ._llm import FamilyLlm, file_name, result_text
 from ._options import ServerOptions
 
@@ -19,7 +20,7 @@ _CALL_ID = r"[A-Za-z0-9_-]{1,40}|functions\.[A-Za-z0-9_-]{1,64}:\d+"
 class ChatLlm(FamilyLlm):
     """Chat Completions on any compatible server. Subclass it for a server that has more to offer."""
 
-    path = "chat/completions"
+    path = CHAT_PATH
     shapes: Sequence[type[ResponseShape]] = (ChatShape,)
     #: The settings that the server takes, and its names for them. `max_tokens` is named by an option.
     setting_names: ClassVar[Mapping[str, str]] = {
@@ -30,12 +31,14 @@ class ChatLlm(FamilyLlm):
         )
     }
 
-    def __init__(self, model: str, options: ServerOptions) -> None:
-        super().__init__(model, options)
+    def __init__(self, model: str, options: ServerOptions, host: Host | None = None) -> None:
+        super().__init__(model, options, host)
+        if self.host.first_party:
+            self.shapes = (OpenAiChatShape,)
         self._names = {**self.setting_names, "max_tokens": options.max_tokens_field}
         if options.short_call_ids:
             self.valid_call_id = re.compile(r"[A-Za-z0-9]{9}")
-        elif not self.first_party:
+        elif not self.host.first_party:
             self.valid_call_id = re.compile(_CALL_ID)
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
@@ -59,15 +62,21 @@ class ChatLlm(FamilyLlm):
             body["stream"] = True
             if self.options.stream_usage:
                 body["stream_options"] = {"include_usage": True}
+        if self.host.store is not None:
+            body["store"] = self.host.store
         return body | self.cache_fields(request)
 
     def reasoning_fields(self, received_as: str | None) -> Sequence[str]:
         """The fields of an assistant message that take back its reasoning."""
-        return (received_as,) if received_as else ()
+        stated = self.host.reasoning_field
+        field = received_as if stated == "as-received" else stated
+        return () if field is None or field == "omit" else (field,)
 
     def cache_mark(self, request: LlmRequest, message: Message) -> Json | None:
         """What to add to the last part of a message that ends a prefix worth caching."""
-        if message.cache and self.caching == "breakpoints":
+        if self.host.cache_control:
+            return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if request.cache == "long" else {})}
+        if message.cache and self.host.caching == "breakpoints":
             return {"prompt_cache_breakpoint": {"mode": "explicit"}}
         return None
 
@@ -76,11 +85,11 @@ class ChatLlm(FamilyLlm):
         kind = media.kind
         if kind == "audio" and media.data is not None:
             subtype = media.mime_type.partition("/")[2].partition(";")[0]
-            if self.first_party and subtype not in _AUDIO_FORMATS:
+            if self.host.first_party and subtype not in _AUDIO_FORMATS:
                 raise CapabilityError(f"Chat Completions takes audio as WAV or MP3, not as {media.mime_type}")
             audio = {"data": media.data, "format": _AUDIO_FORMATS.get(subtype, subtype)}
             return {"type": "input_audio", "input_audio": audio}
-        if self.first_party and media.url and kind not in ("image", "video") and not media.url.startswith("data:"):
+        if self.host.first_party and media.url and kind not in ("image", "video") and not media.url.startswith("data:"):
             raise CapabilityError(f"Chat Completions fetches no {media.mime_type} from a URL; pass its bytes")
         if kind in ("image", "audio", "video"):
             return {"type": f"{kind}_url", f"{kind}_url": {"url": media.as_url()}}
@@ -88,7 +97,7 @@ class ChatLlm(FamilyLlm):
 
     def _messages(self, request: LlmRequest) -> list[Json]:
         messages = request.messages
-        if not self.first_party and len(messages) > 1 and messages[1].role == "system" == messages[0].role:
+        if not self.host.first_party and len(messages) > 1 and messages[1].role == "system" == messages[0].role:
             # Many chat templates refuse a second system message.
             leading, rest = split_system(messages)
             text = "\n\n".join([message.text for message in leading])

@@ -5,10 +5,22 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from modelbay import CallError, DriftError, FinishReason, Reply
-from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, encode, optional, required
+from modelbay.wire import (
+    Block,
+    Json,
+    Place,
+    Renames,
+    ResponseShape,
+    ToolBlock,
+    drift,
+    encode,
+    holds,
+    is_text,
+    optional,
+    required,
+)
 
 from ._errors import NO_ENDING_FIX, classify, cut_short, failure
-from ._renames import Place, Renames, holds, is_text
 from ._usage import excuse_safety_stop, read_usage
 
 _FINISH_REASONS = {

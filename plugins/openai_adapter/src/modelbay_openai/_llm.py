@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Any, ClassVar
 
 from modelbay import (
     Call,
+    Capabilities,
     CapabilityError,
     InvalidOutputError,
     InvalidRequestError,
+    LiveConfig,
+    LiveSession,
     LlmRequest,
     LlmResponse,
     Media,
-    ModelNotFoundError,
     OutputSchema,
     ProtocolError,
     Settings,
@@ -21,9 +24,9 @@ from modelbay import (
     ToolCall,
     ToolResult,
 )
-from modelbay.wire import HttpLlm, Json, encode, parse_json, required
+from modelbay.wire import HttpLlm, Json, encode, parse_json, path_segment
 
-from ._models import Caching
+from ._hosts import Host
 from ._options import ServerOptions
 from ._strict import WRAPPER, rewrite
 
@@ -34,16 +37,13 @@ _ROUTING_FIELDS = frozenset(
 )
 #: Fields in which those names mean something else.
 _FREE_FIELDS = ("metadata", "moderation", "properties", "$defs", "chat_template_kwargs")
-_LISTED_MODELS = 20
 
 
 class FamilyLlm(HttpLlm[ServerOptions]):
-    """A model behind either API, on a server that promises nothing beyond the protocol."""
+    """A model behind either API, on any `host`."""
 
     #: The API's path under `base_url`.
     path: ClassVar[str]
-    #: Whether the server is OpenAI's own, which takes every field of the protocol and no others.
-    first_party: ClassVar[bool] = False
     #: Whether a strict schema must follow OpenAI's rules. A server that enforces any schema needs no rewrite.
     rewrites_schemas: ClassVar[bool] = True
     additive_fields = frozenset({"tools", "include"})
@@ -51,41 +51,34 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         {"stream", "messages", "input", "functions", "function_call", "background", "n", "n_cmpl"}
     )
 
+    def __init__(self, model: str, options: ServerOptions, host: Host | None = None) -> None:
+        self.host = host or Host(model, options)
+        super().__init__(model, options, self.host.auth)
+
     @cached_property
     def origin(self) -> str:
         # A gateway serves many vendors from one host, and neither API reads the other's state.
         return f"{super().origin}/{self.path}/{self.model}"
 
-    @cached_property
-    def caching(self) -> Caching | None:
-        return None
-
-    def endpoint(self, path: str) -> str:
-        """The URL of one of the server's paths."""
-        return f"{self.options.base_url}/{path}"
-
     def url(self, streaming: bool) -> str:
-        return self.endpoint(self.path)
+        return self.host.url(self.path)
 
     def auth_headers(self) -> Mapping[str, str]:
-        key = self.options.api_key
-        return {"authorization": f"Bearer {key.reveal()}"} if key else {}
+        return {**super().auth_headers(), **self.host.headers}
+
+    def known_capabilities(self) -> Capabilities:
+        return self.host.capabilities
 
     async def probe(self) -> str:
-        try:
-            listing = await self.fetch("GET", self.endpoint("models"))
-        except ModelNotFoundError as error:
-            error.reworded(f"the server has no list of models; check that `base_url` includes /v1 ({error.message})")
-            raise
-        entries = listing if type(listing) is list else required(listing, "data", list)
-        served = [required(entry, "id", str, "data[]") for entry in entries]
-        aliases = [alias for entry in entries for alias in entry.get("aliases") or ()]
-        # Ollama lists a name with its tag, and Google with its collection.
-        if {self.model, f"{self.model}:latest", f"models/{self.model}"}.isdisjoint([*served, *aliases]):
-            more = f" and {len(served) - _LISTED_MODELS} more" if len(served) > _LISTED_MODELS else ""
-            names = ", ".join(served[:_LISTED_MODELS]) or "nothing"
-            raise self.clean(ModelNotFoundError(f"the server does not list {self.model!r}; it serves {names}{more}"))
-        return "the server lists the model"
+        return await self.host.probe(self)
+
+    def open_live(self, config: LiveConfig) -> AbstractAsyncContextManager[LiveSession]:
+        from ._realtime import open_session
+
+        if self.host.transcription_model is None:
+            return super().open_live(config)
+        url = f"{self.host.realtime_url()}?model={path_segment(self.model)}"
+        return open_session(self, url, config, self.host.transcription_model)
 
     def with_extra(self, body: Json, settings: Settings) -> Json:
         if settings.extra and (field := next(_routing_fields(self.extra_fields(settings)), None)):
@@ -151,14 +144,14 @@ class FamilyLlm(HttpLlm[ServerOptions]):
     def cache_fields(self, request: LlmRequest) -> Json:
         """Caching is automatic; these only steer it."""
         fields: Json = {}
-        if request.cache_key and self.first_party:
+        if request.cache_key and self.host.first_party:
             fields["prompt_cache_key"] = request.cache_key
-        if request.cache == "long" and self.caching == "retention":
+        if request.cache == "long" and self.host.caching == "retention":
             fields["prompt_cache_retention"] = "24h"
         return fields
 
     def _rewrites(self, output: OutputSchema) -> bool:
-        return self.first_party or bool(output.strict and self.rewrites_schemas)
+        return self.host.first_party or bool(output.strict and self.rewrites_schemas)
 
 
 def file_name(media: Media) -> str:

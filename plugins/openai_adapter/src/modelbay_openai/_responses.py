@@ -20,7 +20,6 @@ from modelbay import (
 from modelbay.wire import Json, ResponseShape, encode, translate_settings
 
 from ._llm import FamilyLlm, file_name, result_text
-from ._options import FamilyOptions
 from ._responses_shape import ResponsesShape
 
 _SETTING_NAMES = {
@@ -38,7 +37,6 @@ _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 class ResponsesLlm(FamilyLlm):
     """The Responses API, without state on the server: each request carries the whole conversation."""
 
-    options: FamilyOptions
     path = "responses"
     shapes: Sequence[type[ResponseShape]] = (ResponsesShape,)
     valid_call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -50,7 +48,7 @@ class ResponsesLlm(FamilyLlm):
         body = {
             "model": self.model,
             "input": self._input(request.messages),
-            "store": bool(self.options.store),
+            "store": bool(self.host.store),
             **translate_settings(request, _SETTING_NAMES),
             **self._reasoning(request),
             **self.cache_fields(request),
@@ -65,7 +63,7 @@ class ResponsesLlm(FamilyLlm):
             body["parallel_tool_calls"] = request.parallel_tool_calls
         if request.output is not None:
             body["text"] = {"format": {"type": "json_schema", **self.json_schema(request.output)}}
-        if request.cache == "long" and self.caching == "breakpoints":
+        if request.cache == "long" and self.host.caching == "breakpoints":
             body["prompt_cache_options"] = {"ttl": "12h"}
         if streaming:
             body["stream"] = True
@@ -74,7 +72,7 @@ class ResponsesLlm(FamilyLlm):
     def takes_back(self, reasoning: Reasoning) -> bool:
         """An item with only an id is looked up on the server."""
         item = reasoning.state.data if reasoning.state else {}
-        return "id" in item and (self.options.store or "encrypted_content" in item or "content" in item)
+        return "id" in item and (self.host.store or "encrypted_content" in item or "content" in item)
 
     def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
         answer = [
@@ -88,7 +86,7 @@ class ResponsesLlm(FamilyLlm):
         reasons = self.capabilities.reasoning
         if reasons is False:
             return {}
-        asked = {"effort": request.reasoning_effort, "summary": self.options.reasoning_summary}
+        asked = {"effort": request.reasoning_effort, "summary": self.host.reasoning_summary}
         fields: Json = {}
         if reasoning := {name: value for name, value in asked.items() if value}:
             fields["reasoning"] = reasoning
@@ -99,7 +97,7 @@ class ResponsesLlm(FamilyLlm):
 
     def _input(self, messages: Sequence[Message]) -> list[Json]:
         items: list[Json] = []
-        marks = self.caching == "breakpoints"
+        marks = self.host.caching == "breakpoints"
         for message in messages:
             parts, marked = message.parts, marks and message.cache
             if len(parts) == 1 and type(part := parts[0]) is Text and part.state is None and not marked:

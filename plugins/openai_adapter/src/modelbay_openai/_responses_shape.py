@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbay import CallError, FinishReason, InvalidToolCallError, Reply
-from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, optional, required
+from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, holds, is_text, optional, required
 
 from ._errors import classify, cut_short, failure
-from ._renames import holds, is_text
 from ._usage import excuse_safety_stop, read_usage
 
 _INCOMPLETE = {

@@ -1,9 +1,7 @@
 """Token counts, under the names of each API and of the servers that imitate it."""
 
 from modelbay import FinishReason, Reply, Usage
-from modelbay.wire import Json, drift, optional
-
-from ._renames import holds
+from modelbay.wire import Json, drift, holds, optional
 
 _DETAIL_NAMES = {
     "cached": ("cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens", "cache_read_input_tokens"),

@@ -16,7 +16,7 @@ log = logging.getLogger("modelbay.redis")
 
 #: The arguments of an EVAL.
 Command = tuple[Any, ...]
-_Job = tuple[Command, Future[int | None]]
+_Job = tuple[Command, Future[list[int] | None]]
 
 _PROBE_SECONDS = 0.5
 
@@ -43,9 +43,9 @@ class Link:
         self._thread: threading.Thread | None = None
         self.is_up = True
 
-    def send(self, command: Command) -> Future[int | None]:
+    def send(self, command: Command) -> Future[list[int] | None]:
         """The future gives the script's result, or `None` if the store is away."""
-        reply: Future[int | None] = Future()
+        reply: Future[list[int] | None] = Future()
         with self._lock:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name="modelbay-redis", daemon=True)
@@ -59,7 +59,7 @@ class Link:
         if was_up:
             cause = cause.replace(self._password, "***") if self._password else cause
             log.warning(
-                "the limit store at %s is away, so limits hold for each process alone: %r", self._address, cause
+                "the limit store at %s is away, so each process keeps to its recent share: %r", self._address, cause
             )
 
     def close(self) -> None:
@@ -91,7 +91,7 @@ class Link:
                 batch.append(self._jobs.get_nowait())
         return batch
 
-    def _run(self, client: Redis, commands: list[Command]) -> list[int] | None:
+    def _run(self, client: Redis, commands: list[Command]) -> list[Any] | None:
         try:
             with client.pipeline(transaction=False) as pipeline:
                 for command in commands:

@@ -4,7 +4,8 @@ An entry has two keys: a sorted set of its requests by the time at which each st
 with the sum under `total`. Both expire a window after the last request.
 """
 
-#: Takes the request's id, its tokens, the two limits (0 for none) and the window. Gives the milliseconds to wait, or 0.
+#: Takes the request's id, its tokens, the two limits (0 for none) and the window.
+#: Gives the milliseconds to wait or 0, and the requests and tokens that the whole fleet has in the window.
 TAKE = """
 local uses, spent, id = KEYS[1], KEYS[2], ARGV[1]
 local tokens, max_requests, max_tokens = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
@@ -28,14 +29,14 @@ for rank = 0, count - 1 do
   excess = excess - tokens_of(use[1])
   free_at = math.max(free_at, tonumber(use[2]))
 end
-if free_at > now then return free_at - now end
+if free_at > now then return {free_at - now, count, tokens_of('total')} end
 
 redis.call('ZADD', uses, now + ARGV[5], id)
 redis.call('HSET', spent, id, tokens)
 redis.call('HINCRBY', spent, 'total', tokens)
 redis.call('PEXPIRE', uses, ARGV[5])
 redis.call('PEXPIRE', spent, ARGV[5])
-return 0
+return {0, count + 1, tokens_of('total')}
 """
 
 #: Takes a request's id and the tokens that it really used.

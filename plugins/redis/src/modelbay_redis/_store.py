@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import weakref
+from typing import NamedTuple
 
 from modelbay import Limits, LocalLimitStore, Secret, Settle
 
@@ -12,31 +13,47 @@ from ._options import RedisOptions, connection_settings
 from ._scripts import SETTLE, TAKE
 
 
+class _Share(NamedTuple):
+    requests: float
+    tokens: float
+
+
 class RedisLimitStore(LocalLimitStore):
-    """A request must fit both this process's own counts and the shared ones. Without the store, the first suffice."""
+    """A request must fit both this process's own counts and the shared ones.
+
+    While the store is away, the process keeps to the share of each limit that it last had of the fleet's calls.
+    """
 
     def __init__(self, options: RedisOptions) -> None:
         super().__init__()
         self._options = options
         self._settings = connection_settings(options.url.reveal() if isinstance(options.url, Secret) else options.url)
         self._links: dict[int, Link] = {}
+        self._shares: dict[str, _Share] = {}
         weakref.finalize(self, _close, self._links)
 
     async def take(self, key: str, limits: Limits, tokens: int) -> Settle | float:
+        link = self._link()
+        if not link.is_up:
+            return await self._take_own_share(key, limits, tokens)
         use = self.reserve(key, limits, tokens)
         if isinstance(use, float):
             return use
-        link = self._link()
-        if not link.is_up:
-            return use.settle
         request_id = os.urandom(12).hex()
         try:
-            wait = await self._ask(link, self._take_command(key, request_id, limits, tokens, self.window))
+            reply = await self._ask(link, self._take_command(key, request_id, limits, tokens, self.window))
         except BaseException:
             use.withdraw()
             raise
+        if reply is None:
+            use.withdraw()
+            return await self._take_own_share(key, limits, tokens)
+        wait, fleet_requests, fleet_tokens = reply
         if wait:
             use.withdraw()
+        own_requests, own_tokens = self.counted(key)
+        self._shares[key] = _Share(_ratio(own_requests, fleet_requests), _ratio(own_tokens, fleet_tokens))
+        if wait:
             return wait / 1000
 
         def settle(used: int) -> None:
@@ -49,7 +66,16 @@ class RedisLimitStore(LocalLimitStore):
     def close(self) -> None:
         _close(self._links)
 
-    async def _ask(self, link: Link, command: Command) -> int | None:
+    async def _take_own_share(self, key: str, limits: Limits, tokens: int) -> Settle | float:
+        # A process that has never reached the store knows of no others.
+        share = self._shares.get(key, _Share(1.0, 1.0))
+        own_limits = Limits(
+            requests_per_minute=_part(limits.requests_per_minute, share.requests),
+            tokens_per_minute=_part(limits.tokens_per_minute, share.tokens),
+        )
+        return await super().take(key, own_limits, min(tokens, own_limits.tokens_per_minute or tokens))
+
+    async def _ask(self, link: Link, command: Command) -> list[int] | None:
         reply = link.send(command)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._options.timeout):
@@ -75,6 +101,14 @@ class RedisLimitStore(LocalLimitStore):
         # The braces keep both keys on one shard, behind a proxy that has several.
         start = f"{self._options.prefix}{{limits:{key}}}"
         return 2, f"{start}:requests", f"{start}:tokens"
+
+
+def _ratio(own: int, fleet: int) -> float:
+    return min(own / fleet, 1.0) if fleet else 1.0
+
+
+def _part(limit: int | None, share: float) -> int | None:
+    return None if limit is None else max(int(limit * share), 1)
 
 
 def _close(links: dict[int, Link]) -> None:

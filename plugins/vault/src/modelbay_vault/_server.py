@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from time import monotonic
 from typing import Any
 
 import hvac
@@ -64,7 +63,7 @@ class Server:
                 if not self._token_is_dead():
                     raise
             if credential := self._options.credential:
-                credential.refresh(monotonic())  # an agent or the kubelet may have replaced the file
+                credential.refresh()  # an agent or the kubelet may have replaced the file
         self._log_in()
         return self._read(path)
 

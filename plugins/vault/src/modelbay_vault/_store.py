@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class VaultStore(SecretStore):
     scheme = "vault"
+    reread_interval = 5.0
 
     def __init__(self, options: VaultOptions) -> None:
         self._options = options

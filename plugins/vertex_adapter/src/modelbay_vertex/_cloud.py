@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, Val
 
 from modelbay import Secret
 from modelbay.secrets import SecretResolver
-from modelbay.wire import HttpLlm, HttpOptions
+from modelbay.wire import Auth, HttpLlm, HttpOptions
 
 from ._tokens import CredentialsFile, TokenSource
 
@@ -102,32 +102,36 @@ class GoogleCloudOptions(HttpOptions):
 OptionsT = TypeVar("OptionsT", bound=GoogleCloudOptions)
 
 
-class GoogleCloudAuth(HttpLlm[OptionsT]):
-    """Authorises an adapter's requests from `GoogleCloudOptions`. Put it first among the adapter's bases."""
-
-    def __init__(self, model: str, options: OptionsT) -> None:
-        super().__init__(model, options)
+class _CloudCredentials(Auth):
+    def __init__(self, options: GoogleCloudOptions, proxy_for: Callable[[str], str | None]) -> None:
+        self._options = options
+        self._proxy_for = proxy_for
         self._tokens = options.tokens
 
-    def auth_headers(self) -> Mapping[str, str]:
-        if token := self.options.access_token:
+    def headers(self) -> Mapping[str, str]:
+        if token := self._options.access_token:
             return {"authorization": f"Bearer {token.reveal()}"}
-        return key_header(self.options.api_key)
+        return key_header(self._options.api_key)
 
-    async def authorize(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> dict[str, str]:
+    async def sign(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> dict[str, str]:
         if self._tokens is None:
             return headers
-        return await self._tokens.headers(self.options.ca_bundle, self.proxy_for) | headers
+        return await self._tokens.headers(self._options.ca_bundle, self._proxy_for) | headers
 
-    async def renew_credentials(self, sent_at: float) -> None:
-        await super().renew_credentials(sent_at)
+    def refused(self, sent_at: float) -> None:
         if self._tokens:
             self._tokens.refused(sent_at)
 
     def values_to_redact(self) -> Iterable[str]:
-        yield from super().values_to_redact()
-        if self._tokens:
-            yield from self._tokens.values_to_redact()
+        return self._tokens.values_to_redact() if self._tokens else ()
+
+
+class GoogleCloudAuth(HttpLlm[OptionsT]):
+    """An adapter whose `auth` comes from `GoogleCloudOptions`."""
+
+    def __init__(self, model: str, options: OptionsT) -> None:
+        super().__init__(model, options)
+        self.auth = _CloudCredentials(options, self.proxy_for)
 
 
 def key_header(key: Secret | None) -> dict[str, str]:

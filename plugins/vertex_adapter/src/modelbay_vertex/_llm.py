@@ -97,15 +97,15 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
         return call.reply
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        response = await super().complete(request, call)
+        body = self.whole_body(request, call)
+        response = await self.send_body(body, call)
         reply = call.reply
         assert isinstance(reply, GeminiReply)
         tokens: list[str] = []
         while reply.continuation and reply.continuation not in tokens and len(tokens) + 1 < _MAX_REQUESTS:
             tokens.append(reply.continuation)
-            if not call.streaming:
-                call.active_at = None  # the model is silent again while it works, which is not idling
-            response = await super().complete(self._continued(request, reply.continuation), call)
+            call.expect_silence()
+            response = await self.send_body(body | {"continuationToken": reply.continuation}, call)
             if call.reply is not reply:
                 raise DriftError("the reply changed shape between two parts of one answer", partial=reply.partial())
         if not reply.counts_agree:
@@ -116,10 +116,6 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
         from ._live import open_session
 
         return open_session(self, config)
-
-    def _continued(self, request: LlmRequest, token: str) -> LlmRequest:
-        extra, scope = request.extra or {}, self.policy.provider
-        return request.replace(extra={**extra, scope: {**extra.get(scope, {}), "continuationToken": token}})
 
 
 class GeminiOptions(HttpOptions):

@@ -1,0 +1,123 @@
+"""The members of a model that an adapter implements or uses."""
+
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
+from typing import Any
+
+from modelbay._runtime import Runtime
+from modelbay._values import (
+    CallError,
+    Capabilities,
+    CapabilityError,
+    LiveConfig,
+    LiveSession,
+    LlmRequest,
+    LlmResponse,
+    OutputSchema,
+    Reply,
+    Request,
+)
+
+from ._call import Call
+from ._observer import Observer
+from ._policy import Policy
+from ._redaction import clean
+
+
+class Adapter:
+    """Translates requests for one model. Retries, limits, timeouts and records are the endpoint's work.
+
+    Attributes:
+        model: The real model name, never an alias.
+        policy: What the catalog says about this model.
+    """
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self.policy = Policy()
+        self.observers: tuple[Observer, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The catalog's name for this model, or else the real one."""
+        return self.policy.name or self.model
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return Runtime()
+
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        """What the adapter knows of this model, corrected by the catalog."""
+        return self.known_capabilities().overridden_by(self.policy.capabilities or Capabilities())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name!r} model={self.model!r}>"
+
+    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
+        """Make one attempt. While `call.streaming`, pass deltas to `call.emit`, or the answer is sent whole."""
+        raise CapabilityError(f"this model cannot generate: {type(self).__name__} has no `complete` method")
+
+    def known_capabilities(self) -> Capabilities:
+        """What is known of `self.model`. Say `False` only where that is certain."""
+        return Capabilities()
+
+    def check_capabilities(self, request: Request) -> None:
+        """Raise a `CapabilityError` if `request` needs something that the model is known to lack."""
+        lacking = self.capabilities.lacking(request)
+        if lacking:
+            raise CapabilityError(
+                f"the model lacks {' and '.join(lacking)}, which this request needs. "
+                "Use another model or, if that is wrong, state the entry's `capabilities`"
+            )
+
+    def rehearse(self, request: LlmRequest) -> None:
+        """Validate `request` without sending it. Boot calls this to check an entry's `settings`."""
+        self.check_capabilities(request)
+
+    async def warm_up(self) -> None:
+        """Get ready for a call, as by loading weights. Only the caller's `timeout` runs meanwhile, not the entry's."""
+        return
+
+    @property
+    def origin(self) -> str:
+        """Names the endpoint whose signatures this model accepts."""
+        return self.policy.provider or type(self).__name__
+
+    def new_reply(self, call: Call) -> Reply:
+        """A `Reply` to collect this attempt's answer in. If the attempt fails, it becomes the error's `partial`."""
+        call.reply = Reply(self.model, self.origin, streaming=call.streaming, require_usage=self.policy.require_usage)
+        return call.reply
+
+    def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
+        """Validate structured output. Override this to first undo a rewrite of the schema."""
+        return output.parse(response.text)
+
+    def values_to_redact(self) -> Iterable[str]:
+        """What must never appear in an error. Extend this with tokens that the adapter obtains."""
+        for secret in self.policy.secrets:
+            yield from secret.values_to_redact()
+
+    def clean(self, error: CallError) -> CallError:
+        """Make an error safe to log: no secrets, no control characters, and no frames or causes that hold either."""
+        return clean(error, list(self.values_to_redact()))
+
+    def open_live(self, config: LiveConfig) -> AbstractAsyncContextManager[LiveSession]:
+        """Open a live session, if the vendor has them."""
+        raise no_live_sessions(self)
+
+    async def probe(self) -> str | None:
+        """Check, for free, that the model can be called: say how that is known, or raise a `CallError`.
+
+        `None` means that there is no such check.
+        """
+        return None
+
+    def close(self) -> None:
+        """Release what the model holds besides its runtime's resources. The registry calls this."""
+        return
+
+
+def no_live_sessions(adapter: Adapter) -> CapabilityError:
+    return CapabilityError(f"{adapter.name} ({adapter.model}) has no live sessions; use `stream`, or a live model")

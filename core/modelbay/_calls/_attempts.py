@@ -1,0 +1,59 @@
+"""The record of one attempt."""
+
+from time import time
+from typing import Literal
+
+from modelbay._values import CHARS_PER_TOKEN, Attempt, CallError, CapabilityError, LlmResponse, Result
+
+from ._adapter import Adapter
+from ._call import Call
+
+
+def record_answer(adapter: Adapter, call: Call, started: float, result: Result) -> None:
+    call.attempts.append(_attempt(adapter, call, started, "ok", result))
+
+
+def record_failure(adapter: Adapter, call: Call, started: float, error: BaseException, *, sent: bool = True) -> None:
+    """Record an attempt that failed or was cancelled, and give a `CallError` its `source` and `partial`."""
+    partial = call.reply.partial() if call.reply else None
+    if not isinstance(error, Exception):
+        call.attempts.append(_attempt(adapter, call, started, "cancelled", partial))
+        return
+    message = None
+    if isinstance(error, CallError):
+        own_name = adapter.model if adapter.name == adapter.model else f"{adapter.name} ({adapter.model})"
+        error.source = error.source or own_name
+        error.partial = partial = error.partial or partial
+        message = error.message
+    was_sent = sent and not isinstance(error, CapabilityError)
+    attempt = _attempt(adapter, call, started, "failed" if was_sent else "skipped", partial)
+    call.attempts.append(attempt.replace(error_type=type(error).__name__, error=message))
+
+
+def _attempt(
+    adapter: Adapter,
+    call: Call,
+    started: float,
+    outcome: Literal["ok", "failed", "skipped", "cancelled"],
+    received: Result | None,
+) -> Attempt:
+    policy = adapter.policy
+    usage = None if received is None else received.usage
+    estimate = None
+    has_final_count = outcome == "ok" and usage is not None and usage.output_tokens is not None
+    if not has_final_count and isinstance(received, LlmResponse):
+        estimate = received.message.characters // CHARS_PER_TOKEN
+    return Attempt(
+        name=adapter.name,
+        provider=policy.provider,
+        model=adapter.model,
+        outcome=outcome,
+        started=started,
+        seconds=time() - started,
+        usage=usage,
+        notes=call.notes,
+        owner=policy.owner,
+        tenant=policy.tenant,
+        price=policy.price,
+        estimated_output_tokens=estimate,
+    )

@@ -1,0 +1,154 @@
+"""The context of one call, which travels from the caller through the routes to an adapter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from modelbay._runtime import now
+from modelbay._values import Attempt, CallError, Delta, Reply, UsageError
+
+DEFAULT_COOLDOWN_SECONDS = 10.0
+
+
+class Output(Struct, eq=False):
+    """Where a stream's deltas go.
+
+    Attributes:
+        sink: Takes the deltas. With `None` they are held back, and the caller gets the answer once it is whole.
+        shown_at: When the sink was first given any. From then on, no other attempt may replace them.
+    """
+
+    sink: Callable[[list[Delta]], object] | None
+    shown_at: float | None = None
+
+
+class History(Struct, eq=False):
+    """What has happened in a call so far. All its branches share this, and the keys are endpoints.
+
+    Attributes:
+        tries: How often each has been asked.
+        given_up: Those that are not to be asked again, and why.
+        deferred: Those that made way for another member, and when each may be asked again if that one fails.
+        numbers: The call's number at each circuit breaker. Retries keep it, and so count as one failure.
+        rejections: The 4xx of each model that has refused the request, which its replicas would only repeat.
+    """
+
+    tries: dict[Hashable, int] = {}
+    given_up: dict[Hashable, CallError] = {}
+    deferred: dict[Hashable, float] = {}
+    numbers: dict[Hashable, int] = {}
+    rejections: dict[Hashable, CallError] = {}
+
+
+def no_alternative() -> bool:
+    return False
+
+
+class Call(Struct, eq=False):
+    """One class serves plain and streamed calls, so routes and adapters are written once.
+
+    A route changes none of its fields. It gives a member a copy from `derive`, `within` or `held_back`.
+
+    Attributes:
+        name: The name that the caller asked for.
+        deadline: When this part of the call must end, on the event loop's clock.
+        caller_deadline: When the caller's own `timeout` ends.
+        time_allowed: The length of the timeout that `deadline` is the end of.
+        attempts: Every finished attempt.
+        in_route: Whether a route with several members has passed the call on.
+        has_alternative: Says whether such a route has another healthy member to turn to.
+        cooldown: Seconds between trial calls to an endpoint whose circuit is open.
+        reply: What this attempt has read so far.
+        notes: Remarks for this attempt's record.
+        active_at: When this attempt last received anything.
+        first_output_at: When this attempt produced its first delta.
+    """
+
+    name: str
+    output: Output | None = None
+    deadline: float = math.inf
+    caller_deadline: float = math.inf
+    time_allowed: float = math.inf
+    attempts: list[Attempt] = []
+    history: History = field(default_factory=History)
+    in_route: bool = False
+    has_alternative: Callable[[], bool] = no_alternative
+    cooldown: float = DEFAULT_COOLDOWN_SECONDS
+    reply: Reply | None = None
+    notes: tuple[str, ...] = ()
+    active_at: float | None = None
+    first_output_at: float | None = None
+
+    @classmethod
+    def begin(cls, name: str, timeout: float | None, output: Output | None = None) -> Call:
+        """A caller's new call, whose `timeout` starts now."""
+        if timeout is None:
+            return cls(name, output)
+        if not isinstance(timeout, int | float) or math.isnan(timeout):
+            raise UsageError(f"timeout is a number of seconds, not {timeout!r}")
+        deadline = now() + timeout
+        return cls(name, output, deadline=deadline, caller_deadline=deadline, time_allowed=timeout)
+
+    def __repr__(self) -> str:
+        return f"<Call {self.name!r}>"
+
+    # For adapters
+
+    @property
+    def streaming(self) -> bool:
+        """Whether the caller wants deltas."""
+        return self.output is not None
+
+    def emit(self, deltas: list[Delta]) -> None:
+        """Hand deltas to the caller. It never waits: the whole answer is kept for the response anyway."""
+        output = self.output
+        if not deltas or output is None:
+            return
+        if self.first_output_at is None:
+            self.first_output_at = now()
+        if output.sink is not None:
+            if output.shown_at is None:
+                output.shown_at = self.first_output_at
+            output.sink(deltas)
+
+    def touch(self) -> None:
+        """Say that something arrived, which restarts the idle timeout."""
+        self.active_at = now()
+
+    def expect_silence(self) -> None:
+        """Say that a further request is being sent, so that a plain call's idle timeout waits for its reply."""
+        self.active_at = now() if self.streaming else None
+
+    def note(self, remark: str) -> None:
+        """Add a remark to this attempt's record."""
+        if remark not in self.notes:
+            self.notes += (remark,)
+
+    # For routes
+
+    @property
+    def shown(self) -> bool:
+        """Whether the caller has seen output."""
+        return self.output is not None and self.output.shown_at is not None
+
+    def may_fall_back(self, error: CallError) -> bool:
+        """Whether another model may take over after `error`."""
+        return error.falls_back and not self.shown and now() < self.deadline
+
+    def derive(self, **changes: Any) -> Call:
+        """A copy for a member, with some fields changed."""
+        return replace(self, **changes)
+
+    def within(self, seconds: float) -> Call:
+        """A call that ends `seconds` from now, unless this one ends sooner."""
+        deadline = now() + seconds
+        return self.derive(deadline=deadline, time_allowed=seconds) if deadline < self.deadline else self
+
+    def held_back(self) -> Call:
+        """A call whose deltas nobody sees, so that its answer can be checked, changed or dropped."""
+        return self.derive(output=Output(None)) if self.streaming else self

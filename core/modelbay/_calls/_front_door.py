@@ -1,0 +1,130 @@
+"""What happens once for each call, whatever lies behind the model that the caller holds."""
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncGenerator, Generator
+from time import time
+from types import TracebackType
+
+from modelbay._runtime import Interruptible, new_mailbox, now, result_of
+from modelbay._values import CallError, Delta, LlmRequest, LlmResponse, Request, Result, StreamEvent
+
+from ._adapter import Adapter
+from ._call import Call, Output
+from ._log import log
+from ._member import Member
+from ._observer import CallRecord, publish
+from ._operations import OPERATIONS
+from ._watchdog import callers_timeout
+
+#: An endpoint ends its own attempt at the deadline, with a fuller error. This long after it, a wrapper is ended too.
+_GRACE_SECONDS = 0.05
+
+
+async def serve(llm: Adapter, member: Member, request: Request, call: Call) -> Result:
+    """Run a call to `llm` through its `member`, and publish the record."""
+    started = time()
+    mode = "stream" if call.streaming else request.operation
+    try:
+        with _Guard(llm.runtime.calls, call.caller_deadline):
+            result = await member.run(request, call)
+            result = await OPERATIONS[request.operation].finish(request, result, call)
+    except BaseException as error:
+        if isinstance(error, CallError):
+            error.attempts = tuple(call.attempts)
+        publish_call(llm, call, mode, started, error)
+        raise
+    result = result.replace(name=call.name, attempts=tuple(call.attempts))
+    publish_call(llm, call, mode, started, result)
+    return result
+
+
+def stream(
+    llm: Adapter, member: Member, request: LlmRequest, timeout: float | None
+) -> Generator[StreamEvent, None, None]:
+    batches = new_mailbox()
+    work = serve(llm, member, request, Call.begin(llm.name, timeout, Output(batches.put)))
+    cancel = llm.runtime.submit(work, lambda task: batches.put(_retrieved(task)))
+    try:
+        while isinstance(batch := batches.get(), list):
+            yield from batch
+    except BaseException:
+        cancel()
+        raise
+    yield result_of(batch)
+
+
+async def astream(
+    llm: Adapter, member: Member, request: LlmRequest, timeout: float | None
+) -> AsyncGenerator[StreamEvent, None]:
+    batches: asyncio.Queue[list[Delta] | asyncio.Task[LlmResponse]] = asyncio.Queue()
+    # In a task of its own, so that timeouts cancel the call and never the code that reads it.
+    task = asyncio.create_task(serve(llm, member, request, Call.begin(llm.name, timeout, Output(batches.put_nowait))))
+    task.add_done_callback(lambda task: batches.put_nowait(_retrieved(task)))
+    try:
+        while isinstance(batch := await batches.get(), list):
+            for delta in batch:
+                yield delta
+    finally:
+        if task.cancel():
+            await asyncio.wait([task])
+    yield task.result()
+
+
+def publish_call(llm: Adapter, call: Call, mode: str, started: float, outcome: Result | BaseException) -> None:
+    if not (llm.observers or log.isEnabledFor(logging.INFO)):
+        return
+    result = None if isinstance(outcome, BaseException) else outcome
+    failed = isinstance(outcome, Exception)
+    decisive = next((a for a in reversed(call.attempts) if a.outcome == "ok" or result is None), None)
+    seconds = time() - started
+    shown_at = call.output.shown_at if call.output else None
+    record = CallRecord(
+        name=call.name,
+        provider=decisive.provider if decisive else llm.policy.provider,
+        model=decisive.model if decisive else llm.model,
+        mode=mode,
+        outcome="ok" if result is not None else "failed" if failed else "cancelled",
+        started=started,
+        seconds=seconds,
+        attempts=tuple(call.attempts),
+        first_output=None if shown_at is None else seconds - (now() - shown_at),
+        response_model=None if result is None else result.model,
+        finish_reason=result.finish_reason if isinstance(result, LlmResponse) else None,
+        usage=decisive.usage if decisive and result is not None else None,
+        error_type=type(outcome).__name__ if failed else None,
+        owner=llm.policy.owner or (decisive.owner if decisive else None),
+        tenant=llm.policy.tenant or (decisive.tenant if decisive else None),
+    )
+    publish(record, llm.observers)
+
+
+class _Guard(Interruptible):
+    """Ends a call, wherever it waits, when its registry closes or its caller's timeout has passed."""
+
+    __slots__ = ("_calls", "_timer")
+
+    def __init__(self, calls: set[Interruptible], deadline: float) -> None:
+        super().__init__()
+        self._calls = calls
+        self._timer = None
+        if deadline < math.inf:
+            self._timer = self.loop.call_at(max(deadline, self.loop.time()) + _GRACE_SECONDS, self._time_out)
+        calls.add(self)
+
+    def _time_out(self) -> None:
+        self.interrupt(callers_timeout())
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self._calls.discard(self)
+        if self._timer is not None:
+            self._timer.cancel()
+        super().__exit__(kind, error, _)
+
+
+def _retrieved(task: asyncio.Task[LlmResponse]) -> asyncio.Task[LlmResponse]:
+    """Marks the task's error as seen, since a caller that has left a stream will never ask for it."""
+    if not task.cancelled():
+        task.exception()
+    return task

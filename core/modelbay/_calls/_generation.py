@@ -1,0 +1,93 @@
+"""The operation `generate`: a conversation in, an `LlmResponse` out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from modelbay._runtime import in_thread
+from modelbay._values import (
+    CallError,
+    Delta,
+    EmptyResponseError,
+    FinishReason,
+    LlmRequest,
+    LlmResponse,
+    Media,
+    OutputSchema,
+    Reasoning,
+    Reply,
+    Text,
+    ToolCall,
+    check_usage,
+)
+
+from ._adapter import Adapter
+from ._call import Call
+from ._operation import Operation
+
+
+class Generation(Operation[LlmRequest, LlmResponse]):
+    def prepare(self, adapter: Adapter, request: LlmRequest) -> LlmRequest:
+        defaults = adapter.policy.settings
+        return request if defaults is None else request.with_defaults(defaults)
+
+    async def attempt(self, adapter: Adapter, request: LlmRequest, call: Call) -> LlmResponse:
+        response = None
+        try:
+            response = await adapter.complete(request, call)
+            if not response.model:
+                response = response.replace(model=adapter.model)
+            _check(adapter, response)
+            if request.output is not None and response.finish_reason is FinishReason.STOP:
+                return await _with_value(response, request.output, adapter.parse_output)
+        except CallError as error:
+            error.partial = error.partial or response
+            if call.reply and call.reply.finish_reason is FinishReason.SAFETY:
+                error.retryable = error.falls_back = False  # a blocked prompt goes nowhere else
+            raise
+        return response
+
+    async def finish(self, request: LlmRequest, result: LlmResponse, call: Call) -> LlmResponse:
+        if request.output is not None and result.parsed is None and result.finish_reason is FinishReason.STOP:
+            result = await _with_value(result, request.output, lambda response, output: output.parse(response.text))
+        if call.streaming and not call.shown:
+            call.emit(_as_deltas(result))
+        return result
+
+
+def _check(adapter: Adapter, response: LlmResponse) -> None:
+    policy = adapter.policy
+    if policy.require_usage and response.finish_reason is not FinishReason.SAFETY:
+        check_usage(response.usage)
+    if response.finish_reason is FinishReason.STOP and not (policy.allow_empty or _says_something(response)):
+        raise EmptyResponseError("the model stopped without an answer. If that is expected, set `allow_empty: true`")
+
+
+def _says_something(response: LlmResponse) -> bool:
+    for part in response.message.parts:
+        if (type(part) is Text and part.text.strip()) or type(part) in (ToolCall, Media):
+            return True
+    return False
+
+
+async def _with_value(
+    response: LlmResponse, output: OutputSchema, parse: Callable[[LlmResponse, OutputSchema], Any]
+) -> LlmResponse:
+    try:
+        if output.may_be_slow(response.text):
+            return response.with_value(await in_thread(lambda: parse(response, output)))
+        return response.with_value(parse(response, output))
+    except CallError as error:
+        error.partial = error.partial or response
+        raise
+
+
+def _as_deltas(response: LlmResponse) -> list[Delta]:
+    reply = Reply("", "", streaming=True)
+    for part in response.message.parts:
+        if isinstance(part, Text):
+            reply.text(part.text)
+        elif isinstance(part, Reasoning):
+            reply.reasoning(part.text)
+        elif isinstance(part, ToolCall):
+            reply.tool_call(part.id, part.name, part.arguments)
+    return reply.take_deltas()

@@ -1,0 +1,112 @@
+"""`modelbay ask`."""
+
+import logging
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from modelbay._values import (
+    FinishReason,
+    InvalidRequestError,
+    LlmRequest,
+    LlmResponse,
+    Media,
+    Message,
+    Settings,
+    StreamEvent,
+    TextDelta,
+)
+
+from ._output import note, show, show_json
+from ._parser import WrongUsageError
+
+_QUIET_INPUT_SECONDS = 3
+
+
+def request_from(name: str, prompt: str, system: str | None, files: Sequence[Path], **settings: Any) -> LlmRequest:
+    """Standard input, if there is any, and then the prompt."""
+    try:
+        defaults = Settings(**settings)
+        media = [Media.from_file(file) for file in files]
+        text = "\n\n".join(part for part in (_standard_input(prompt), prompt) if part.strip() not in ("", "-"))
+        (text + (system or "")).encode()
+    except UnicodeError:
+        raise WrongUsageError("the prompt is not UTF-8 text; convert it, or send a file with --attach") from None
+    except InvalidRequestError as error:
+        raise WrongUsageError(str(error).replace("; pass `mime_type`", "")) from None
+    if not text:
+        raise WrongUsageError(
+            f"there is no prompt after the name {name[:80]!r}; give it as an argument or on standard input"
+        )
+    messages = [Message.system(system)] if system else []
+    return LlmRequest([*messages, Message.user(*media, text)]).with_defaults(defaults)
+
+
+def _standard_input(prompt: str) -> str:
+    if sys.stdin is None or (sys.stdin.isatty() and prompt != "-"):
+        return ""
+    # A pipe that a parent process left open would otherwise look like a hang.
+    reminder = threading.Timer(_QUIET_INPUT_SECONDS, note, ["reading standard input; if there is none, add </dev/null"])
+    reminder.start()
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
+    finally:
+        reminder.cancel()
+
+
+def log_calls() -> None:
+    """A call is logged while its answer is still being shown, so the line is held until the exit."""
+    from logging.handlers import MemoryHandler
+
+    log = logging.getLogger("modelbay")
+    log.addHandler(MemoryHandler(100, logging.WARNING, logging.StreamHandler()))
+    log.setLevel(logging.INFO)
+
+
+def show_stream(events: Iterable[StreamEvent]) -> None:
+    # The last character shown, and a carriage return that waits to see whether a line feed follows.
+    last, held = "\n", ""
+    try:
+        for event in events:
+            if isinstance(event, TextDelta) and event.text:
+                text = held + event.text
+                last = text[-1]
+                held = last if last == "\r" else ""
+                show(text.removesuffix(held), end="")
+            elif isinstance(event, LlmResponse):
+                response = event
+    finally:
+        if last != "\n":
+            show(held + "\n", end="")
+    _remark_on(response)
+
+
+def show_response(response: LlmResponse) -> None:
+    fields = ("name", "model", "text", "reasoning", "tool_calls", "finish_reason", "raw_finish_reason", "usage")
+    show_json(msgspec.to_builtins({field: getattr(response, field) for field in (*fields, "attempts")}))
+    _remark_on(response)
+
+
+def _remark_on(response: LlmResponse) -> None:
+    for attempt in response.attempts:
+        if attempt.error_type:
+            note(f"{attempt.name} ({attempt.model}) {attempt.outcome} first: {attempt.error or attempt.error_type}")
+    reason = response.raw_finish_reason or response.finish_reason
+    if response.finish_reason is FinishReason.MAX_TOKENS:
+        spent = response.usage and response.usage.reasoning_tokens
+        if not response.text.strip() and (spent or response.reasoning):
+            budget = f"the whole budget{f' ({spent:,} tokens)' if spent else ''}"
+            note(f"reasoning used {budget} and left no answer. Raise --max-tokens, or lower --reasoning-effort.")
+        else:
+            share = f", after {spent:,} tokens of reasoning" if spent else ""
+            note(f"the answer was cut at the token limit{share}. Raise --max-tokens.")
+    elif response.finish_reason is FinishReason.SAFETY:
+        note(f"the answer was filtered or refused by the vendor ({reason}).")
+    elif response.finish_reason is not FinishReason.STOP:
+        note(f"the model stopped before it had finished ({reason}).")
+    if any(isinstance(part, Media) for part in response.message.parts):
+        note("the answer also has media, which only the Python API gives.")

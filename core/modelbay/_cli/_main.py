@@ -1,0 +1,40 @@
+"""Runs a command, and turns expected failures into a message and an exit status."""
+
+import atexit
+import gc
+import io
+import os
+import sys
+
+from ._commands import commands
+
+
+def main() -> None:
+    """Exits with 0, with 1 for a failed check or call, or with 2 for wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Spares the exit a walk over every imported object, which takes a tenth of a second.
+    atexit.register(gc.freeze)
+    try:
+        commands.run(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Python flushes standard output at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except Exception as error:
+        from modelbay._values import CallError, ModelbayError
+
+        from ._output import note
+
+        if isinstance(error, CallError):
+            note(f"{type(error).__name__}: {error}")
+        elif isinstance(error, OSError) and error.filename:
+            note(f"{error.filename}: {error.strerror}")
+        elif isinstance(error, ModelbayError | OSError):
+            note(str(error))
+        else:
+            raise
+        sys.exit(1)
+    sys.exit(0)

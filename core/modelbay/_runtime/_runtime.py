@@ -1,0 +1,228 @@
+"""What models need from event loops: a background loop for blocking calls, and resources bound to a loop."""
+
+from __future__ import annotations
+
+import _queue
+import asyncio
+import contextlib
+import os
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Hashable
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from modelbay._values import UsageError
+
+from ._interrupt import Interruptible
+from ._threads import NativeLock, new_mailbox, start_thread
+
+T = TypeVar("T")
+_SHUTDOWN_SECONDS = 5
+_CLOSED = "the registry was closed during this call"
+
+
+class Closeable(Protocol):
+    def close(self) -> Awaitable[object]: ...
+
+
+ResourceT = TypeVar("ResourceT", bound=Closeable)
+
+
+class Runtime:
+    """One per registry. It starts nothing until used, and cleans up when closed, collected or at exit.
+
+    Attributes:
+        of_registry: Whether a registry closes it. If not, it is a model's own.
+    """
+
+    def __init__(self, *, of_registry: bool = False) -> None:
+        self.of_registry = of_registry
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._process = _Process()
+        weakref.finalize(self, self._process.close)
+
+    def _current(self) -> _Process:
+        if self._process.pid != os.getpid():
+            self._start_afresh()
+        return self._process
+
+    @property
+    def calls(self) -> set[Interruptible]:
+        """The calls that are under way, on any loop. Closing ends each with a `UsageError`."""
+        return self._current().calls
+
+    async def resource(self, key: Hashable, create: Callable[[], ResourceT]) -> ResourceT:
+        """The running loop's own object for `key`, such as a connection pool. It is closed when the loop ends."""
+        process = self._current()
+        loop = asyncio.get_running_loop()
+        scope = process.scopes.get(loop) or await process.open_scope(loop)
+        resource: ResourceT | None = scope.resources.get(key)
+        if resource is None:
+            resource = scope.resources[key] = create()
+        return resource
+
+    def submit(self, work: Coroutine[Any, Any, T], done: Callable[[asyncio.Task[T]], object]) -> Callable[[], None]:
+        """Run `work` on the background loop, in the caller's context. Returns a function that cancels it."""
+        process = self._current()
+        if _is_running(process.loop):
+            work.close()
+            raise UsageError("a blocking call from inside another call would never return; await the async method")
+        tasks: list[asyncio.Task[T]] = []
+
+        def start() -> None:
+            tasks.append(loop.create_task(work))
+            tasks[0].add_done_callback(done)
+
+        def cancel() -> None:
+            _call_on(loop, lambda: tasks[0].cancel())
+
+        with process.lock:
+            loop = process.loop or process.start_loop()
+            loop.call_soon_threadsafe(start)
+        return cancel
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Block until `work` has run on the background loop. Ctrl-C cancels it."""
+        finished = new_mailbox()
+        cancel = self.submit(work, finished.put)
+        try:
+            task: asyncio.Task[T] = finished.get()
+        except BaseException:
+            cancel()
+            raise
+        return result_of(task)
+
+    def close(self) -> None:
+        """End all calls, stop the background loop and close all resources. Later use opens new ones."""
+        self._current().close()
+
+    async def aclose(self) -> None:
+        process = self._current()
+        process.end_calls()
+        if scope := process.scopes.get(asyncio.get_running_loop()):
+            await scope.guard.aclose()
+        process.close()
+
+
+def result_of(task: asyncio.Task[T]) -> T:
+    if task.cancelled():
+        raise UsageError(_CLOSED)
+    return task.result()
+
+
+class _Scope:
+    """The resources of one loop."""
+
+    def __init__(self, forget: Callable[[], object]) -> None:
+        self.resources: dict[Hashable, Any] = {}
+        self._forget = forget
+        self.guard = self._guard()
+
+    def abandon(self) -> None:
+        """Close what can be closed at once, for a loop that was closed without being shut down."""
+        with contextlib.suppress(StopIteration, RuntimeError):
+            self.guard.aclose().send(None)
+
+    async def _guard(self) -> AsyncGenerator[None, None]:
+        # A loop closes its unfinished async generators as it shuts down, and offers no other such hook.
+        try:
+            yield
+        finally:
+            self._forget()
+            for resource in self.resources.values():
+                await resource.close()
+
+
+class _Process:
+    """The part of a runtime that a forked child must not use."""
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.lock = NativeLock()
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.join: Callable[[float], object] | None = None
+        self.calls: set[Interruptible] = set()
+        self.scopes: dict[asyncio.AbstractEventLoop, _Scope] = {}
+
+    def start_loop(self) -> asyncio.AbstractEventLoop:
+        # The loop is made in its own thread, since gevent binds a selector to the thread that makes it.
+        made: _queue.SimpleQueue[asyncio.AbstractEventLoop | OSError] = _queue.SimpleQueue()
+        self.join = start_thread(lambda: _serve(made.put), "modelbay")
+        loop = made.get()
+        if isinstance(loop, OSError):
+            raise loop
+        self.loop = loop
+        return loop
+
+    def end_calls(self) -> None:
+        for call in list(self.calls):
+            if _is_running(call.loop):
+                call.interrupt(UsageError(_CLOSED))
+            else:
+                _call_on(call.loop, partial(call.interrupt, UsageError(_CLOSED)))
+
+    async def open_scope(self, loop: asyncio.AbstractEventLoop) -> _Scope:
+        for ended in [scope for other, scope in list(self.scopes.items()) if other.is_closed()]:
+            ended.abandon()
+        scope = self.scopes[loop] = _Scope(lambda: self.scopes.pop(loop, None))
+        await anext(scope.guard)
+        return scope
+
+    def close(self) -> None:
+        if self.pid != os.getpid():
+            # Collecting inherited connections would unregister them from the poller that the parent still uses.
+            import ctypes
+
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+            return
+        self.end_calls()
+        with self.lock:
+            background, join = self.loop, self.join
+            self.loop = self.join = None
+        for loop, scope in list(self.scopes.items()):
+            if loop is background:
+                continue
+            if not loop.is_closed():
+                _call_on(loop, lambda guard=scope.guard: asyncio.ensure_future(guard.aclose()))
+            else:
+                scope.abandon()
+        if background and join:
+            _call_on(background, background.stop)
+            if not _is_running(background):
+                join(_SHUTDOWN_SECONDS)
+
+
+def _is_running(loop: asyncio.AbstractEventLoop | None) -> bool:
+    """Whether `loop` is the one that runs in this thread."""
+    try:
+        return asyncio.get_running_loop() is loop
+    except RuntimeError:
+        return False
+
+
+def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object]) -> None:
+    with contextlib.suppress(RuntimeError):  # the loop has closed, and its work with it
+        loop.call_soon_threadsafe(callback)
+
+
+def _serve(hand_over: Callable[[asyncio.AbstractEventLoop | OSError], None]) -> None:
+    try:
+        loop = asyncio.new_event_loop()
+    except OSError as error:
+        hand_over(error)
+        return
+    hand_over(loop)
+    # Not asyncio.run: it starts a thread as it ends, which Python refuses at exit.
+    while True:
+        # A task that calls sys.exit breaks out of the loop too. The task keeps the error, and its caller raises it.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+            break
+    if tasks := asyncio.all_tasks(loop):
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(tasks))
+    loop.run_until_complete(loop.shutdown_asyncgens())
+    loop.close()

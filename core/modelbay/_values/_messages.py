@@ -1,0 +1,226 @@
+"""Messages and the parts that they are made of."""
+
+from __future__ import annotations
+
+import os
+from base64 import b64encode
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec.structs import force_setattr
+
+from ._errors import InvalidRequestError
+from ._value import Json, Value, decode, snapshot
+
+Role = Literal["system", "user", "assistant", "tool"]
+MediaKind = Literal["image", "audio", "video", "pdf", "file"]
+
+_MEDIA_KINDS: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
+
+
+class VendorState(Value, frozen=True):
+    """A signature or the like, which only the endpoint named by `origin` gets back. Opaque to callers."""
+
+    origin: str
+    data: Json
+
+
+class Text(Value, frozen=True, tag="text"):
+    text: str
+    state: VendorState | None = None
+
+
+class Reasoning(Value, frozen=True, tag="reasoning"):
+    """The model's thinking, or a summary of it. The text is empty when the vendor hides it."""
+
+    text: str
+    state: VendorState | None = None
+
+
+class Media(Value, frozen=True, tag="media"):
+    """An image, sound, video or document, as bytes or as a URL that the vendor fetches."""
+
+    mime_type: str
+    data: bytes | None = None
+    url: str | None = None
+    filename: str | None = None
+    state: VendorState | None = None
+
+    def __post_init__(self) -> None:
+        if (self.data is None) == (self.url is None):
+            raise InvalidRequestError("Media takes either `data` or `url`")
+        if isinstance(self.data, bytearray | memoryview):
+            force_setattr(self, "data", bytes(self.data))
+        if not isinstance(self.data, bytes | None):
+            raise InvalidRequestError("Media's `data` is the raw bytes; use Media.from_file or Media.from_url")
+        if "/" not in self.mime_type:
+            raise InvalidRequestError(f"{self.mime_type[:80]!r} is no MIME type; write one such as 'image/png'")
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], mime_type: str | None = None) -> Media:
+        name = os.path.basename(path)
+        with open(path, "rb") as file:
+            return cls(mime_type or _guess_type(name), data=file.read(), filename=name)
+
+    @classmethod
+    def from_url(cls, url: str, mime_type: str | None = None) -> Media:
+        return cls(mime_type or _guess_type(url.partition("?")[0]), url=url)
+
+    @property
+    def kind(self) -> MediaKind:
+        if self.mime_type == "application/pdf":
+            return "pdf"
+        return _MEDIA_KINDS.get(self.mime_type.partition("/")[0], "file")
+
+    def as_url(self) -> str:
+        """The URL, or the bytes as a `data:` URL."""
+        return self.url or f"data:{self.mime_type};base64,{b64encode(self.data or b'').decode()}"
+
+    def __repr__(self) -> str:
+        return f"Media({self.mime_type!r}, {self.url or f'{len(self.data or ())} bytes'})"
+
+
+def _guess_type(name: str) -> str:
+    from mimetypes import guess_type
+
+    mime_type = guess_type(name)[0]
+    if mime_type is None:
+        raise InvalidRequestError(f"cannot tell the type of {name!r} from its name; pass `mime_type`")
+    return mime_type.replace("audio/x-wav", "audio/wav")
+
+
+class ToolCall(Value, frozen=True, tag="tool_call"):
+    id: str
+    name: str
+    arguments: Json
+    state: VendorState | None = None
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "arguments", snapshot(self.arguments, "a tool call's arguments"))
+
+
+class ToolResult(Value, frozen=True, tag="tool_result"):
+    """The answer to the call with id `call_id`. `name` may be left out where the history has the call."""
+
+    call_id: str
+    content: str
+    is_error: bool = False
+    media: tuple[Media, ...] = ()
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.content, str):
+            raise InvalidRequestError("a ToolResult's content is text; ToolResult.of(call, value) writes JSON for you")
+        force_setattr(self, "media", tuple(self.media))
+
+    @classmethod
+    def of(cls, call: ToolCall, result: object, *, is_error: bool = False, media: Iterable[Media] = ()) -> ToolResult:
+        """The result of `call`. Anything but a string is written as JSON."""
+        if not isinstance(result, str):
+            from pydantic_core import to_json
+
+            try:
+                result = to_json(result).decode()
+            except ValueError as error:
+                raise InvalidRequestError(f"the result of {call.name!r} cannot be written as JSON: {error}") from None
+        return cls(call.id, result, is_error, tuple(media), call.name)
+
+
+class Opaque(Value, frozen=True, tag="opaque"):
+    """A vendor's own item, such as a built-in tool's step, kept so that the vendor gets it back."""
+
+    state: VendorState
+
+
+Part = Text | Reasoning | Media | ToolCall | ToolResult | Opaque
+
+_PARTS_BY_ROLE: dict[str, tuple[type, ...]] = {
+    "system": (Text,),
+    "user": (Text, Media),
+    "assistant": (Text, Reasoning, ToolCall, Media, Opaque),
+    "tool": (ToolResult,),
+}
+
+
+class Message(Value, frozen=True):
+    """One turn. `cache` marks the end of a prefix worth caching, for vendors that want to be told."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    cache: bool = False
+
+    def __post_init__(self) -> None:
+        allowed = _PARTS_BY_ROLE.get(self.role)
+        if allowed is None:
+            raise InvalidRequestError(f"{self.role!r} is no role; use one of {', '.join(_PARTS_BY_ROLE)}")
+        if type(self.parts) is not tuple:
+            force_setattr(self, "parts", _parts(self.parts if is_several(self.parts) else [self.parts]))
+        for part in self.parts:
+            if not isinstance(part, allowed):
+                kinds = ", ".join(kind.__name__ for kind in allowed)
+                raise InvalidRequestError(f"a {self.role} message holds {kinds}, not {type(part).__name__}")
+
+    @classmethod
+    def system(cls, text: str, *, cache: bool = False) -> Message:
+        return cls("system", _parts([text]), cache)
+
+    @classmethod
+    def user(cls, *parts: str | Text | Media, cache: bool = False) -> Message:
+        return cls("user", _parts(parts), cache)
+
+    @classmethod
+    def assistant(cls, *parts: str | Part, cache: bool = False) -> Message:
+        return cls("assistant", _parts(parts), cache)
+
+    @classmethod
+    def tool(cls, *results: ToolResult, cache: bool = False) -> Message:
+        return cls("tool", results, cache)
+
+    @classmethod
+    def tool_result(cls, call: ToolCall, result: object, *, is_error: bool = False) -> Message:
+        """A tool message that answers one call."""
+        return cls("tool", (ToolResult.of(call, result, is_error=is_error),))
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if type(part) is Text])
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return tuple([part for part in self.parts if type(part) is ToolCall])
+
+    @property
+    def characters(self) -> int:
+        """The length of all its text, reasoning, tool arguments and tool results."""
+        count = 0
+        for part in self.parts:
+            if isinstance(part, Text | Reasoning):
+                count += len(part.text)
+            elif isinstance(part, ToolResult):
+                count += len(part.content)
+            elif isinstance(part, ToolCall):
+                count += len(str(part.arguments))
+        return count
+
+
+def is_several(parts: object) -> bool:
+    return isinstance(parts, Iterable) and not isinstance(parts, str)
+
+
+def _parts(parts: Iterable[Any]) -> tuple[Part, ...]:
+    return tuple([Text(part) if isinstance(part, str) else part for part in parts])
+
+
+class _SavedMessages(Value, frozen=True):
+    version: Literal[1]
+    messages: list[Message]
+
+
+def dump_messages(messages: Iterable[Message]) -> str:
+    """A conversation as versioned JSON, signatures included."""
+    return _SavedMessages(1, list(messages)).to_json()
+
+
+def load_messages(data: str | bytes) -> list[Message]:
+    """The conversation that `dump_messages` saved."""
+    return decode(data, _SavedMessages, "saved messages (this release reads version 1)").messages
