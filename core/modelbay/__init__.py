@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         Limits,
         LimitStore,
         LocalLimitStore,
+        Member,
         Observer,
         Policy,
         Settle,
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from ._installed import InstalledPlugin, installed_plugins, installed_providers
     from ._meter import Meter, Totals
     from ._options import LocalPath, Options
-    from ._plugins import ProviderFactory, hookimpl
+    from ._plugins import ProviderFactory, RouteFactory, WrapperFactory, hookimpl
     from ._registry import LlmRegistry, ProbeResult, load
     from ._routing import (
         BalanceLlm,
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
         HedgeLlm,
         LimitedLlm,
         RetryLlm,
+        Route,
         RouterLlm,
+        Wrapper,
     )
     from ._values import (
         AllFailedError,
@@ -76,6 +79,7 @@ if TYPE_CHECKING:
         ReasoningDelta,
         RejectedError,
         Reply,
+        Request,
         ServerError,
         Settings,
         StreamEvent,
@@ -142,6 +146,7 @@ __all__ = [
     "LocalLimitStore",
     "LocalPath",
     "Media",
+    "Member",
     "Message",
     "Meter",
     "ModelCatalog",
@@ -165,7 +170,10 @@ __all__ = [
     "ReasoningDelta",
     "RejectedError",
     "Reply",
+    "Request",
     "RetryLlm",
+    "Route",
+    "RouteFactory",
     "RouterLlm",
     "Secret",
     "SecretDocument",
@@ -191,6 +199,8 @@ __all__ = [
     "Usage",
     "UsageError",
     "VendorState",
+    "Wrapper",
+    "WrapperFactory",
     "dump_messages",
     "hookimpl",
     "installed_plugins",
@@ -204,6 +214,7 @@ __all__ = [
 _HOMES = {
     "_agents": ("AgentTree", "LlmAgent", "load_agents"),
     "_calls": (
+        "Member",
         "BaseLlm",
         "Call",
         "CallRecord",
@@ -221,9 +232,9 @@ _HOMES = {
     "_installed": ("InstalledPlugin", "installed_plugins", "installed_providers"),
     "_meter": ("Meter", "Totals"),
     "_options": ("LocalPath", "Options"),
-    "_plugins": ("ProviderFactory", "hookimpl"),
+    "_plugins": ("RouteFactory", "WrapperFactory", "ProviderFactory", "hookimpl"),
     "_registry": ("LlmRegistry", "ProbeResult", "load"),
-    "_routing": ("BalanceLlm", "FallbackLlm", "HedgeLlm", "LimitedLlm", "RetryLlm", "RouterLlm"),
+    "_routing": ("Route", "Wrapper", "BalanceLlm", "FallbackLlm", "HedgeLlm", "LimitedLlm", "RetryLlm", "RouterLlm"),
     "secrets": ("Secret", "SecretDocument", "SecretError", "SecretStore"),
 }
 

@@ -1,5 +1,6 @@
 """The members of a model that an adapter implements or uses."""
 
+import datetime
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
@@ -62,6 +63,15 @@ class Adapter:
     def known_capabilities(self) -> Capabilities:
         """What is known of `self.model`. Say `False` only where that is certain."""
         return Capabilities()
+
+    def check_profile(self) -> None:
+        """Raise a `ValueError` if the entry's `profile` does not fit this adapter. Boot calls this."""
+        if self.policy.profile:
+            raise ValueError("this provider has no `profile` to override; remove the key")
+
+    def retirement_date(self) -> datetime.date | None:
+        """The day on which the vendor ends this model, if that is known."""
+        return None
 
     def check_capabilities(self, request: Request) -> None:
         """Raise a `CapabilityError` if `request` needs something that the model is known to lack."""

@@ -41,5 +41,7 @@ class Policy(Value, frozen=True, kw_only=True):
     allow_empty: bool = False
     capabilities: Capabilities | None = None
     price: Price | None = None
+    profile: dict[str, Any] | None = None
+    space: str | None = None
     shapes: tuple[Any, ...] = ()
     secrets: tuple[Any, ...] = ()

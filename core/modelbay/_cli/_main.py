@@ -6,7 +6,8 @@ import io
 import os
 import sys
 
-from ._commands import commands
+from . import _call_commands, _catalog_commands  # noqa: F401  (importing them fills `commands`)
+from ._arguments import commands
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Hook specifications, and the loading of permitted plugins."""
 
-from ._factory import ProviderFactory
+from ._factory import ProviderFactory, RouteFactory, WrapperFactory
 from ._hookspecs import hookimpl
 from ._loading import Plugin, PluginError, PluginLoader
 
@@ -9,5 +9,7 @@ __all__ = [
     "PluginError",
     "PluginLoader",
     "ProviderFactory",
+    "RouteFactory",
+    "WrapperFactory",
     "hookimpl",
 ]

@@ -1,6 +1,6 @@
-"""What a provider plugin hands over."""
+"""What a plugin hands over: the makers of its models, wrappers and routes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from modelbay._calls import BaseLlm
@@ -31,3 +31,33 @@ class ProviderFactory(Generic[OptionsT]):
         self.build = build
         self.require_usage = require_usage
         self.starter_target = starter_target
+
+
+class WrapperFactory(Generic[OptionsT]):
+    """Builds a wrapper, which an entry applies with `wrap: [{name: options}]`.
+
+    Args:
+        options: The pydantic model that validates those options.
+        build: Takes the model to wrap and the options, and returns a new `Wrapper`.
+    """
+
+    def __init__(self, name: str, options: type[OptionsT], build: Callable[[BaseLlm, OptionsT], BaseLlm]) -> None:
+        self.name = name
+        self.options: Any = options
+        self.build = build
+
+
+class RouteFactory(Generic[OptionsT]):
+    """Builds a kind of route.
+
+    Args:
+        options: The pydantic model that validates the route's options.
+        build: Takes the members and the options, and returns a new `Route`.
+    """
+
+    def __init__(
+        self, name: str, options: type[OptionsT], build: Callable[[Sequence[BaseLlm], OptionsT], BaseLlm]
+    ) -> None:
+        self.name = name
+        self.options: Any = options
+        self.build = build

@@ -1,0 +1,38 @@
+"""The table of commands, and the arguments that several of them take."""
+
+from argparse import ArgumentTypeError
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ._parser import Commands, flag, option
+
+commands = Commands("A reviewed catalog between an application and its LLM providers.")
+
+CATALOG = (
+    option(
+        "--catalog", type=Path, metavar="FILE", help="without it: --env, MODELBAY_CATALOG, MODELBAY_ENV, catalog.yaml"
+    ),
+    option("--env", metavar="NAME", help="use catalog-NAME.yaml"),
+)
+JSON = flag("--json", dest="as_json", help="print JSON")
+NAME = option("name", metavar="NAME", help="a name from the catalog")
+
+
+def existing_file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise ArgumentTypeError(f"{text!r} is no file")
+    return Path(text)
+
+
+def seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise ArgumentTypeError(f"{text!r} is no number of seconds, such as 30 or 0.5")
+    return float(text)
+
+
+def moment(text: str) -> datetime:
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is no date such as 2030-01-31 or 2030-01-31T09:00") from None
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
