@@ -13,7 +13,7 @@ from modelbay._calls import Seconds
 from modelbay._values import ModelbayError, Problem, Settings, suggestion
 
 from ._variables import is_unset
-from ._yaml import List, Located, Map, Place, key_name, line_of, rewritten
+from ._yaml import List, Located, Map, Place, key_name, line_of, plain
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -90,7 +90,7 @@ class Checker:
         problem = "Expected `object`"
         for candidate in () if Map in options else (value, _as_written(node, key)):
             try:
-                return msgspec.convert(rewritten(candidate, str.__str__), kind, strict=False)
+                return msgspec.convert(plain(candidate), kind, strict=False)
             except msgspec.ValidationError as error:
                 problem = str(error) if candidate is value else problem
         if not _waits_on_a_variable(value):

@@ -1,7 +1,7 @@
 """The keys of a catalog, and the rules on which go together."""
 
 import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
@@ -26,6 +26,8 @@ KINDS = {
         "allow_empty",
         "capabilities",
         "price",
+        "profile",
+        "space",
     ),
     "alias": (),
     "fallback": (),
@@ -61,6 +63,8 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
     allow_empty: bool = False
     capabilities: Capabilities | None = None
     price: Price | None = None
+    profile: dict[str, Any] | None = None
+    space: Annotated[str, Meta(min_length=1)] | None = None
     alias: str | None = None
     fallback: _Names | None = None
     hedge: _Names | None = None

@@ -94,6 +94,15 @@ def rewritten(node: Any, change: Callable[[str], str]) -> Any:
     return copy
 
 
+def plain(node: Any) -> Any:
+    """`node` as plain dicts, lists and strings."""
+    if isinstance(node, dict):
+        return {str.__str__(key): plain(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [plain(value) for value in node]
+    return str.__str__(node) if isinstance(node, str) else node
+
+
 def read_yaml(path: Path, problems: list[Problem], text: Callable[[str, int], str] | None = None) -> Any:
     """The document in `path`. Duplicate keys go to `problems`; `text` may replace each text value, given its line.
 

@@ -79,10 +79,16 @@ class Builder:
             allow_empty=entry.allow_empty,
             capabilities=entry.capabilities,
             price=entry.price,
+            profile=entry.profile,
+            space=entry.space,
             shapes=self._permitted.shapes.get(provider, ()),
             secrets=tuple(secrets_in(options)),
         )
         adapter = self._configure(llm, policy)
+        try:
+            adapter.check_profile()
+        except ValueError as error:
+            raise self._error(entry, "profile", f"the `profile` of {name!r} is wrong: {error}") from None
         return Wrapper(self._state.endpoint(adapter, retries=entry.retries, limiter=self._limiters.get(entry.name)))
 
     def _check_settings(self, entry: Entry, llm: BaseLlm) -> None:
