@@ -154,7 +154,7 @@ class AsyncChat:
 
     model: str
     acreate: Callable[..., Any]
-    usage: Json = {"stream_options": {"include_usage": True}}  # noqa: RUF012
+    usage: Json = {"stream_options": {"include_usage": True}}
 
     def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
         return {"model": self.model, **chat_arguments(turns, tools)}

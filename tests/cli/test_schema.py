@@ -60,7 +60,7 @@ def test_the_full_form_fits_and_each_mistake_does_not(validator, write):
         ('"${OPENAI_API_KEY}"', "sk-pasted"),
         ("hedge_after: 0.4", "hedge_after: soon"),
         ("alias: fast", "alias: fast, fallback: [own]"),
-        ("{input: 1, output: 2}", "{input: 1}"),
+        ("{input: 1, output: 2}", "{output: 1}"),
     ]
     assert [new for old, new in mistakes if schema.is_valid(yaml.safe_load(FULL.replace(old, new)))] == []
 

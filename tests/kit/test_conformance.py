@@ -28,13 +28,13 @@ V2_RECORDINGS = [
 
 class TestASoundAdapter(Conformance):
     provider = "toy"
-    plugins = {"toy": toy_provider(), "toy-v2": V2_PLUGIN}  # noqa: RUF012
+    plugins = {"toy": toy_provider(), "toy-v2": V2_PLUGIN}
     recordings = (*RECORDINGS, *V2_RECORDINGS)
 
 
 class TestASoundInProcessModel(InProcessConformance):
     provider = "toy"
-    plugins = {"toy": toy_provider(lambda *_: FakeLlm(lambda request: request.messages[0].text))}  # noqa: RUF012
+    plugins = {"toy": toy_provider(lambda *_: FakeLlm(lambda request: request.messages[0].text))}
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def test_saved_messages_of_version_1_open_whole():
     assert modelbay.load_messages(SAVED_VERSION_1) == HISTORY == modelbay.load_messages(modelbay.dump_messages(HISTORY))
 
 
-@pytest.mark.parametrize(("old", "new"), [('"version":1', '"version":2'), ('"cache"', '"cached"'), ("]}]}", "")])
+@pytest.mark.parametrize(("old", "new"), [('"version":1', '"version":3'), ('"cache"', '"cached"'), ("]}]}", "")])
 def test_what_cannot_be_loaded_whole_is_refused(old, new):
     with pytest.raises(InvalidRequestError, match="saved messages"):
         modelbay.load_messages(SAVED_VERSION_1.replace(old, new))

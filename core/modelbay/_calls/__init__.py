@@ -13,8 +13,10 @@ from ._log import RateLimitedLog
 from ._member import Member, Standing
 from ._observer import CallRecord, Observer
 from ._policy import Policy, Seconds, Timeouts
+from ._profiles import ProfileTable
 from ._retries import DEFAULT_BACKOFF_SECONDS, RetryBudget, retry_delay
 from ._state import State
+from ._tags import Tags
 
 __all__ = [
     "DEFAULT_BACKOFF_SECONDS",
@@ -34,12 +36,14 @@ __all__ = [
     "Observer",
     "Output",
     "Policy",
+    "ProfileTable",
     "RateLimitedLog",
     "RetryBudget",
     "Seconds",
     "Settle",
     "Standing",
     "State",
+    "Tags",
     "Timeouts",
     "UsualTimes",
     "overdue_after",

@@ -4,25 +4,31 @@ import datetime
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from modelbay._runtime import Runtime
 from modelbay._values import (
     CallError,
     Capabilities,
     CapabilityError,
+    Embeddings,
+    EmbedRequest,
     LiveConfig,
     LiveSession,
     LlmRequest,
     LlmResponse,
     OutputSchema,
+    Profile,
+    Ranking,
     Reply,
     Request,
+    RerankRequest,
 )
 
 from ._call import Call
 from ._observer import Observer
 from ._policy import Policy
+from ._profiles import ProfileTable
 from ._redaction import clean
 
 
@@ -33,6 +39,9 @@ class Adapter:
         model: The real model name, never an alias.
         policy: What the catalog says about this model.
     """
+
+    #: The facts about this provider's models.
+    profiles: ClassVar[ProfileTable[Profile]] = ProfileTable(Profile)
 
     def __init__(self, model: str) -> None:
         self.model = model
@@ -51,7 +60,23 @@ class Adapter:
     @cached_property
     def capabilities(self) -> Capabilities:
         """What the adapter knows of this model, corrected by the catalog."""
-        return self.known_capabilities().overridden_by(self.policy.capabilities or Capabilities())
+        known = self.known_capabilities().overridden_by(self.profile.capabilities)
+        return known.overridden_by(self.policy.capabilities or Capabilities())
+
+    @property
+    def base_model(self) -> str:
+        """The name to look its profile up by. Override this where `model` may be a deployment's name."""
+        return self.model
+
+    @cached_property
+    def profile(self) -> Any:
+        """The row of `profiles` for this model, with the entry's `profile` on top. It is not final in `__init__`."""
+        return self.profiles.lookup(self.base_model, self.policy.provider, self.policy.profile)
+
+    @property
+    def space(self) -> str:
+        """Names the vector space of its embeddings."""
+        return self.policy.space or self.base_model
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name!r} model={self.model!r}>"
@@ -60,18 +85,30 @@ class Adapter:
         """Make one attempt. While `call.streaming`, pass deltas to `call.emit`, or the answer is sent whole."""
         raise CapabilityError(f"this model cannot generate: {type(self).__name__} has no `complete` method")
 
+    async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
+        """Make one request for the vectors of `request.texts`, which are within the profile's batch limits."""
+        raise CapabilityError("this provider has no embeddings; use another model")
+
+    async def rank_documents(self, request: RerankRequest, call: Call) -> Ranking:
+        """Score the documents, in any order."""
+        raise CapabilityError("this provider cannot rerank; use another model")
+
+    async def count_input_tokens(self, request: LlmRequest, call: Call) -> int:
+        """Ask the vendor how many input tokens `request` has, as `complete` would send it. Never guess."""
+        raise CapabilityError("this provider has no way to count tokens")
+
     def known_capabilities(self) -> Capabilities:
         """What is known of `self.model`. Say `False` only where that is certain."""
         return Capabilities()
 
     def check_profile(self) -> None:
         """Raise a `ValueError` if the entry's `profile` does not fit this adapter. Boot calls this."""
-        if self.policy.profile:
-            raise ValueError("this provider has no `profile` to override; remove the key")
+        self.profiles.lookup(self.base_model, self.policy.provider, self.policy.profile)
 
     def retirement_date(self) -> datetime.date | None:
         """The day on which the vendor ends this model, if that is known."""
-        return None
+        profile: Profile = self.profile
+        return profile.retires
 
     def check_capabilities(self, request: Request) -> None:
         """Raise a `CapabilityError` if `request` needs something that the model is known to lack."""
@@ -97,7 +134,13 @@ class Adapter:
 
     def new_reply(self, call: Call) -> Reply:
         """A `Reply` to collect this attempt's answer in. If the attempt fails, it becomes the error's `partial`."""
-        call.reply = Reply(self.model, self.origin, streaming=call.streaming, require_usage=self.policy.require_usage)
+        call.reply = Reply(
+            self.model,
+            self.origin,
+            streaming=call.streaming,
+            require_usage=self.policy.require_usage,
+            profile=self.profile,
+        )
         return call.reply
 
     def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:

@@ -3,7 +3,7 @@
 from time import time
 from typing import Literal
 
-from modelbay._values import CHARS_PER_TOKEN, Attempt, CallError, CapabilityError, LlmResponse, Result
+from modelbay._values import CHARS_PER_TOKEN, Attempt, CallError, CapabilityError, LlmResponse, Result, Usage
 
 from ._adapter import Adapter
 from ._call import Call
@@ -13,21 +13,29 @@ def record_answer(adapter: Adapter, call: Call, started: float, result: Result) 
     call.attempts.append(_attempt(adapter, call, started, "ok", result))
 
 
+def record_part(adapter: Adapter, call: Call, started: float, usage_so_far: Usage | None) -> None:
+    """Record a request whose answer goes on in a further one."""
+    call.usage = usage_so_far
+    call.attempts.append(_attempt(adapter, call, started, "ok", None))
+    call.recorded_usage, call.usage = usage_so_far, None
+
+
 def record_failure(adapter: Adapter, call: Call, started: float, error: BaseException, *, sent: bool = True) -> None:
     """Record an attempt that failed or was cancelled, and give a `CallError` its `source` and `partial`."""
     partial = call.reply.partial() if call.reply else None
     if not isinstance(error, Exception):
         call.attempts.append(_attempt(adapter, call, started, "cancelled", partial))
         return
-    message = None
+    message = param = None
     if isinstance(error, CallError):
         own_name = adapter.model if adapter.name == adapter.model else f"{adapter.name} ({adapter.model})"
         error.source = error.source or own_name
         error.partial = partial = error.partial or partial
-        message = error.message
+        error.request_id, error.rate_limits = call.request_id, call.rate_limits
+        message, param = error.message, error.param
     was_sent = sent and not isinstance(error, CapabilityError)
     attempt = _attempt(adapter, call, started, "failed" if was_sent else "skipped", partial)
-    call.attempts.append(attempt.replace(error_type=type(error).__name__, error=message))
+    call.attempts.append(attempt.replace(error_type=type(error).__name__, error=message, param=param))
 
 
 def _attempt(
@@ -38,7 +46,9 @@ def _attempt(
     received: Result | None,
 ) -> Attempt:
     policy = adapter.policy
-    usage = None if received is None else received.usage
+    usage = call.usage if received is None else received.usage
+    if usage is not None and call.recorded_usage is not None:
+        usage = usage.since(call.recorded_usage)
     estimate = None
     has_final_count = outcome == "ok" and usage is not None and usage.output_tokens is not None
     if not has_final_count and isinstance(received, LlmResponse):
@@ -56,4 +66,7 @@ def _attempt(
         tenant=policy.tenant,
         price=policy.price,
         estimated_output_tokens=estimate,
+        request_id=call.request_id,
+        status=call.status,
+        rate_limits=call.rate_limits,
     )

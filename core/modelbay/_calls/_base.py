@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Generator, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from time import time
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 
 from modelbay._runtime import Runtime
 from modelbay._values import (
     CallError,
+    CountRequest,
+    Embeddings,
+    EmbedRequest,
     LiveConfig,
     LiveSession,
     LlmResponse,
     Prompt,
+    Purpose,
+    Ranking,
+    Request,
     RequestOptions,
+    RerankRequest,
+    Result,
     Settings,
     StreamEvent,
+    TokenCount,
     as_request,
     unknown_option,
 )
@@ -30,6 +39,7 @@ from ._endpoint import Endpoint
 from ._member import Member
 from ._observer import Observer
 from ._policy import Policy
+from ._tags import Tags
 
 
 class BaseLlm(Adapter):
@@ -44,7 +54,7 @@ class BaseLlm(Adapter):
         self.observers = tuple(dict.fromkeys((*self.observers, *observers)))
         if runtime is not None:
             self.runtime = runtime
-        for cached in ("capabilities", "_own_endpoint"):
+        for cached in ("profile", "capabilities", "_own_endpoint"):
             with suppress(AttributeError):
                 delattr(self, cached)
         return self
@@ -63,13 +73,19 @@ class BaseLlm(Adapter):
         return Endpoint(self)
 
     def generate(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> LlmResponse:
         """Answer `prompt`.
 
         Args:
             prompt: A string, messages, or an `LlmRequest`.
             timeout: Seconds for the whole call, with every wait, retry and fallback.
+            tags: Labels for observers and wrappers, such as `{"customer": "c-17"}`. No vendor sees them.
             options: Fields of `LlmRequest`, and `system` for a leading system message.
 
         Returns:
@@ -78,33 +94,153 @@ class BaseLlm(Adapter):
         Raises:
             CallError: No model answered.
         """
-        request, call = as_request(prompt, options), Call.begin(self.name, timeout)
-        response: LlmResponse = self.runtime.run(_front_door.serve(self, self.as_member(), request, call))
+        response: LlmResponse = self.runtime.run(self._serve(as_request(prompt, options), timeout, tags))
         return response
 
     async def agenerate(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> LlmResponse:
         """`generate`, for async code."""
-        request, call = as_request(prompt, options), Call.begin(self.name, timeout)
-        response: LlmResponse = await _front_door.serve(self, self.as_member(), request, call)
+        response: LlmResponse = await self._serve(as_request(prompt, options), timeout, tags)
         return response
 
     def stream(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> Generator[StreamEvent, None, None]:
         """`generate`, as deltas while they arrive and then the `LlmResponse`. Leaving early closes the connection."""
         # The request is made now: a generator would read the caller's list only when it is first iterated.
-        return _front_door.stream(self, self.as_member(), as_request(prompt, options), timeout)
+        return _front_door.stream(self, self.as_member(), as_request(prompt, options), timeout, tags)
 
     def astream(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> AsyncGenerator[StreamEvent, None]:
         """`stream`, for async code."""
-        return _front_door.astream(self, self.as_member(), as_request(prompt, options), timeout)
+        return _front_door.astream(self, self.as_member(), as_request(prompt, options), timeout, tags)
+
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        purpose: Purpose | None = None,
+        dimensions: int | None = None,
+        truncate: bool = False,
+        space: str | None = None,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+    ) -> Embeddings:
+        """A vector for each of any number of texts, in their order.
+
+        Args:
+            purpose: `query` for what is searched with, and `document` or nothing for what is searched.
+            dimensions: Shorten the vectors to so many. They are normalised again.
+            truncate: Cut a text that is too long for the model, instead of failing.
+            space: Embed only in this vector space, such as that of an index. By default, the first member's.
+
+        Raises:
+            CallError: Its `failed_inputs` got no vector, and its `partial` has the vectors of the others.
+        """
+        request = EmbedRequest(cast(tuple[str, ...], texts), purpose, dimensions, truncate, space)
+        result: Embeddings = self.runtime.run(self._serve(request, timeout, tags))
+        return result
+
+    async def aembed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        purpose: Purpose | None = None,
+        dimensions: int | None = None,
+        truncate: bool = False,
+        space: str | None = None,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+    ) -> Embeddings:
+        """`embed`, for async code."""
+        request = EmbedRequest(cast(tuple[str, ...], texts), purpose, dimensions, truncate, space)
+        result: Embeddings = await self._serve(request, timeout, tags)
+        return result
+
+    def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        top_n: int | None = None,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+    ) -> Ranking:
+        """The `top_n` documents that answer `query` best, or all of them, best first.
+
+        Raises:
+            CallError: No model answered.
+        """
+        request = RerankRequest(query, cast(tuple[str, ...], documents), top_n)
+        ranking: Ranking = self.runtime.run(self._serve(request, timeout, tags))
+        return ranking
+
+    async def arerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        top_n: int | None = None,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+    ) -> Ranking:
+        """`rerank`, for async code."""
+        request = RerankRequest(query, cast(tuple[str, ...], documents), top_n)
+        ranking: Ranking = await self._serve(request, timeout, tags)
+        return ranking
+
+    def count_tokens(
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> int:
+        """The input tokens that `generate` would use with these arguments, as the vendor counts them.
+
+        Raises:
+            CapabilityError: The vendor has no way to count. There is no guess in its place.
+        """
+        count: TokenCount = self.runtime.run(self._serve(CountRequest(as_request(prompt, options)), timeout, tags))
+        return count.tokens
+
+    async def acount_tokens(
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> int:
+        """`count_tokens`, for async code."""
+        count: TokenCount = await self._serve(CountRequest(as_request(prompt, options)), timeout, tags)
+        return count.tokens
+
+    def _serve(self, request: Request, timeout: float | None, tags: Tags | None) -> Coroutine[Any, Any, Result]:
+        return _front_door.serve(self, self.as_member(), request, Call.begin(self.name, timeout, tags))
 
     @asynccontextmanager
-    async def connect(self, config: LiveConfig | None = None, **options: Any) -> AsyncIterator[LiveSession]:
+    async def connect(
+        self, config: LiveConfig | None = None, *, tags: Tags | None = None, **options: Any
+    ) -> AsyncIterator[LiveSession]:
         """Open a live session with the `primary` model. The keywords are the fields of `LiveConfig`."""
         known = set(LiveConfig.__struct_fields__)
         if not options.keys() <= known:
@@ -113,10 +249,11 @@ class BaseLlm(Adapter):
         if adapter.capabilities.live is False:
             raise no_live_sessions(adapter)
         started = time()
+        session_call = Call.begin(self.name, None, tags)
 
         def on_turn(outcome: LlmResponse | CallError) -> None:
             nonlocal started
-            call = Call(self.name)
+            call = session_call.derive(attempts=[])
             if isinstance(outcome, CallError):
                 record_failure(adapter, call, started, adapter.clean(outcome))
             else:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from modelbay._runtime import now
-from modelbay._values import Attempt, CallError, Delta, Reply, UsageError
+from modelbay._values import Attempt, CallError, Delta, Reply, Usage, UsageError
+
+from ._tags import Tags, checked_tags
 
 DEFAULT_COOLDOWN_SECONDS = 10.0
 
@@ -56,6 +58,7 @@ class Call(Struct, eq=False):
 
     Attributes:
         name: The name that the caller asked for.
+        tags: The caller's own labels. No adapter may send them.
         deadline: When this part of the call must end, on the event loop's clock.
         caller_deadline: When the caller's own `timeout` ends.
         time_allowed: The length of the timeout that `deadline` is the end of.
@@ -64,13 +67,17 @@ class Call(Struct, eq=False):
         has_alternative: Says whether such a route has another healthy member to turn to.
         cooldown: Seconds between trial calls to an endpoint whose circuit is open.
         reply: What this attempt has read so far.
+        usage: What this attempt has used, for an operation that has no `reply`.
+        request_id: The vendor's id of this attempt's request. An adapter sets it if the id is in no header.
         notes: Remarks for this attempt's record.
+        started: When this attempt's latest request was sent, in seconds since the epoch.
         active_at: When this attempt last received anything.
         first_output_at: When this attempt produced its first delta.
     """
 
     name: str
     output: Output | None = None
+    tags: dict[str, str] = {}
     deadline: float = math.inf
     caller_deadline: float = math.inf
     time_allowed: float = math.inf
@@ -83,16 +90,27 @@ class Call(Struct, eq=False):
     notes: tuple[str, ...] = ()
     active_at: float | None = None
     first_output_at: float | None = None
+    started: float = 0.0
+    usage: Usage | None = None
+    request_id: str | None = None
+    status: int | None = None
+    rate_limits: dict[str, str] | None = None
+    #: The endpoint's part in `next_request`, and the usage that it has recorded for the earlier requests.
+    on_next_request: Callable[[Call, Usage | None], Awaitable[None]] | None = None
+    recorded_usage: Usage | None = None
 
     @classmethod
-    def begin(cls, name: str, timeout: float | None, output: Output | None = None) -> Call:
+    def begin(cls, name: str, timeout: float | None, tags: Tags | None, output: Output | None = None) -> Call:
         """A caller's new call, whose `timeout` starts now."""
-        if timeout is None:
-            return cls(name, output)
-        if not isinstance(timeout, int | float) or math.isnan(timeout):
-            raise UsageError(f"timeout is a number of seconds, not {timeout!r}")
-        deadline = now() + timeout
-        return cls(name, output, deadline=deadline, caller_deadline=deadline, time_allowed=timeout)
+        call = cls(name, output)
+        if tags is not None:
+            call.tags = checked_tags(tags)
+        if timeout is not None:
+            if not isinstance(timeout, int | float) or math.isnan(timeout):
+                raise UsageError(f"timeout is a number of seconds, not {timeout!r}")
+            call.deadline = call.caller_deadline = now() + timeout
+            call.time_allowed = timeout
+        return call
 
     def __repr__(self) -> str:
         return f"<Call {self.name!r}>"
@@ -120,8 +138,21 @@ class Call(Struct, eq=False):
         """Say that something arrived, which restarts the idle timeout."""
         self.active_at = now()
 
-    def expect_silence(self) -> None:
-        """Say that a further request is being sent, so that a plain call's idle timeout waits for its reply."""
+    def hold_output(self) -> None:
+        """Show none of this attempt's deltas, as when its text must be rewritten. The caller gets the answer whole."""
+        if self.streaming:
+            self.output = Output(None)
+
+    async def next_request(self, usage: Usage | None) -> None:
+        """Await this before a further request for the same answer, so that limits and the meter count each one.
+
+        Args:
+            usage: Of all the requests so far. The final response's usage is of all of them too.
+        """
+        self.active_at = None
+        if self.on_next_request is not None:
+            await self.on_next_request(self, usage)
+        # A plain call is silent again while the model works, which is not idling.
         self.active_at = now() if self.streaming else None
 
     def note(self, remark: str) -> None:

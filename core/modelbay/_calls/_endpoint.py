@@ -12,16 +12,18 @@ from modelbay._values import (
     CallError,
     CallTimeoutError,
     Capabilities,
+    CapabilityError,
     InvalidRequestError,
     QuotaError,
     RateLimitError,
     Request,
     Result,
     ServerError,
+    Usage,
 )
 
 from ._adapter import Adapter
-from ._attempts import record_answer, record_failure
+from ._attempts import record_answer, record_failure, record_part
 from ._call import DEFAULT_COOLDOWN_SECONDS, Call
 from ._health import EndpointHealth, Health
 from ._latency import UsualTimes
@@ -79,6 +81,10 @@ class Endpoint(Member):
     def endpoints(self) -> tuple["Endpoint", ...]:
         return (self,)
 
+    @property
+    def adapters(self) -> tuple[Adapter, ...]:
+        return (self.adapter,)
+
     def __repr__(self) -> str:
         return f"<Endpoint {self.name!r}>"
 
@@ -90,7 +96,9 @@ class Endpoint(Member):
         return max(standing, Standing.OPEN) if self in history.deferred else standing
 
     def _lacks(self, request: Request) -> bool:
-        return bool(self._absent) and not self._absent.isdisjoint(request.needs())
+        if not self._absent.isdisjoint(request.needs()):
+            return True
+        return OPERATIONS[request.operation].obstacle(self.adapter, request) is not None
 
     def usual_times(self, request: Request, call: Call) -> UsualTimes | None:
         return self._health.get().usual_times(request, call)
@@ -116,7 +124,8 @@ class Endpoint(Member):
         history = call.history
         if self in history.given_up:
             raise history.given_up[self]  # a second path to an endpoint that has had its tries
-        request = OPERATIONS[request.operation].prepare(self.adapter, request)
+        operation = OPERATIONS[request.operation]
+        request = prepared = operation.prepare(self.adapter, request)
         if self in history.deferred:
             await asyncio.sleep(min(history.deferred.pop(self), call.deadline) - now())
         health = self._health.get()
@@ -139,6 +148,7 @@ class Endpoint(Member):
                 time_left -= delay
                 if history.tries.get(self, 0) > self._retries:
                     raise  # a hedge has used the last try meanwhile
+                request = operation.for_retry(prepared, error)
 
     async def _admit(self, request: Request, call: Call, health: Health) -> Permit | None:
         """Wait until the request may be sent. A refusal is recorded as a skipped attempt."""
@@ -146,6 +156,7 @@ class Endpoint(Member):
         try:
             if self._lacks(request):
                 self.adapter.check_capabilities(request)
+                raise CapabilityError(str(OPERATIONS[request.operation].obstacle(self.adapter, request)))
             if call.in_route:
                 self._refuse_if_unwise(call, health, queued=False)
             if self._warms_up:
@@ -199,13 +210,16 @@ class Endpoint(Member):
         self, request: Request, call: Call, health: Health, began: float, time_left: float, permit: Permit | None
     ) -> Result:
         adapter, timeouts, history = self.adapter, self.policy.timeout, call.history
-        attempt = call.derive(reply=None, notes=(), first_output_at=None, active_at=began if call.streaming else None)
+        attempt = call.derive(
+            first_output_at=None, active_at=began if call.streaming else None, on_next_request=self._next_request
+        )
         has_own_deadline = began + time_left < call.deadline
         if has_own_deadline:
             attempt.deadline, attempt.time_allowed = began + time_left, timeouts.total
         history.tries[self] = history.tries.get(self, 0) + 1
         health.begin(attempt, began)
-        started = time()
+        attempt.started = time()
+        earlier = len(call.attempts)
         try:
             with Watchdog(attempt, timeouts, began):
                 result = await OPERATIONS[request.operation].attempt(adapter, request, attempt)
@@ -214,7 +228,7 @@ class Endpoint(Member):
                 adapter.clean(error).source = ""
             else:
                 clean_unexpected(error, list(adapter.values_to_redact()))
-            record_failure(adapter, attempt, started, error)
+            record_failure(adapter, attempt, attempt.started, error)
             ran_out = isinstance(error, CallTimeoutError) and error.phase in ("caller", "total")
             cut_short = isinstance(error, asyncio.CancelledError) or (ran_out and not has_own_deadline)
             health.failed(request, attempt, error, cut_short=cut_short)
@@ -222,12 +236,18 @@ class Endpoint(Member):
                 history.rejections[self._replica_key] = error
             raise
         else:
-            record_answer(adapter, attempt, started, result)
+            record_answer(adapter, attempt, attempt.started, result)
             health.succeeded(request, attempt)
             return result
         finally:
             if permit is not None:
-                permit.release(call.attempts[-1:])
+                permit.release(call.attempts[earlier:])
+
+    async def _next_request(self, attempt: Call, usage_so_far: Usage | None) -> None:
+        record_part(self.adapter, attempt, attempt.started, usage_so_far)
+        attempt.started = time()
+        if self._limiter is not None:
+            await self._limiter.count_further_request(attempt)
 
     def _plan_retry(
         self, error: CallError, call: Call, health: Health, failures: int, time_left: float

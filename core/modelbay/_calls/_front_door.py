@@ -16,6 +16,7 @@ from ._log import log
 from ._member import Member
 from ._observer import CallRecord, publish
 from ._operations import OPERATIONS
+from ._tags import Tags
 from ._watchdog import callers_timeout
 
 #: An endpoint ends its own attempt at the deadline, with a fuller error. This long after it, a wrapper is ended too.
@@ -28,8 +29,7 @@ async def serve(llm: Adapter, member: Member, request: Request, call: Call) -> R
     mode = "stream" if call.streaming else request.operation
     try:
         with _Guard(llm.runtime.calls, call.caller_deadline):
-            result = await member.run(request, call)
-            result = await OPERATIONS[request.operation].finish(request, result, call)
+            result = await OPERATIONS[request.operation].run(member, request, call)
     except BaseException as error:
         if isinstance(error, CallError):
             error.attempts = tuple(call.attempts)
@@ -41,10 +41,10 @@ async def serve(llm: Adapter, member: Member, request: Request, call: Call) -> R
 
 
 def stream(
-    llm: Adapter, member: Member, request: LlmRequest, timeout: float | None
+    llm: Adapter, member: Member, request: LlmRequest, timeout: float | None, tags: Tags | None
 ) -> Generator[StreamEvent, None, None]:
     batches = new_mailbox()
-    work = serve(llm, member, request, Call.begin(llm.name, timeout, Output(batches.put)))
+    work = serve(llm, member, request, Call.begin(llm.name, timeout, tags, Output(batches.put)))
     cancel = llm.runtime.submit(work, lambda task: batches.put(_retrieved(task)))
     try:
         while isinstance(batch := batches.get(), list):
@@ -56,11 +56,13 @@ def stream(
 
 
 async def astream(
-    llm: Adapter, member: Member, request: LlmRequest, timeout: float | None
+    llm: Adapter, member: Member, request: LlmRequest, timeout: float | None, tags: Tags | None
 ) -> AsyncGenerator[StreamEvent, None]:
     batches: asyncio.Queue[list[Delta] | asyncio.Task[LlmResponse]] = asyncio.Queue()
     # In a task of its own, so that timeouts cancel the call and never the code that reads it.
-    task = asyncio.create_task(serve(llm, member, request, Call.begin(llm.name, timeout, Output(batches.put_nowait))))
+    task = asyncio.create_task(
+        serve(llm, member, request, Call.begin(llm.name, timeout, tags, Output(batches.put_nowait)))
+    )
     task.add_done_callback(lambda task: batches.put_nowait(_retrieved(task)))
     try:
         while isinstance(batch := await batches.get(), list):
@@ -92,7 +94,8 @@ def publish_call(llm: Adapter, call: Call, mode: str, started: float, outcome: R
         first_output=None if shown_at is None else seconds - (now() - shown_at),
         response_model=None if result is None else result.model,
         finish_reason=result.finish_reason if isinstance(result, LlmResponse) else None,
-        usage=decisive.usage if decisive and result is not None else None,
+        usage=result.usage if decisive and result is not None else None,
+        tags=call.tags,
         error_type=type(outcome).__name__ if failed else None,
         owner=llm.policy.owner or (decisive.owner if decisive else None),
         tenant=llm.policy.tenant or (decisive.tenant if decisive else None),

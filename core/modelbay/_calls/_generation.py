@@ -7,11 +7,14 @@ from modelbay._runtime import in_thread
 from modelbay._values import (
     CallError,
     Delta,
+    DriftError,
     EmptyResponseError,
     FinishReason,
+    InvalidOutputError,
     LlmRequest,
     LlmResponse,
     Media,
+    Message,
     OutputSchema,
     Reasoning,
     Reply,
@@ -22,6 +25,7 @@ from modelbay._values import (
 
 from ._adapter import Adapter
 from ._call import Call
+from ._member import Member
 from ._operation import Operation
 
 
@@ -36,7 +40,7 @@ class Generation(Operation[LlmRequest, LlmResponse]):
             response = await adapter.complete(request, call)
             if not response.model:
                 response = response.replace(model=adapter.model)
-            _check(adapter, response)
+            _check(adapter, request, response)
             if request.output is not None and response.finish_reason is FinishReason.STOP:
                 return await _with_value(response, request.output, adapter.parse_output)
         except CallError as error:
@@ -46,7 +50,15 @@ class Generation(Operation[LlmRequest, LlmResponse]):
             raise
         return response
 
-    async def finish(self, request: LlmRequest, result: LlmResponse, call: Call) -> LlmResponse:
+    def for_retry(self, request: LlmRequest, error: CallError) -> LlmRequest:
+        """A model that is told what was wrong seldom makes the same mistake again."""
+        if not (isinstance(error, InvalidOutputError) and error.text.strip()):
+            return request
+        correction = f"That cannot be used: {error.message}. Answer again, with only JSON that fits the schema."
+        return request.replace(messages=(*request.messages, Message.assistant(error.text), Message.user(correction)))
+
+    async def run(self, member: Member, request: LlmRequest, call: Call) -> LlmResponse:
+        result: LlmResponse = await member.run(request, call)
         if request.output is not None and result.parsed is None and result.finish_reason is FinishReason.STOP:
             result = await _with_value(result, request.output, lambda response, output: output.parse(response.text))
         if call.streaming and not call.shown:
@@ -54,12 +66,14 @@ class Generation(Operation[LlmRequest, LlmResponse]):
         return result
 
 
-def _check(adapter: Adapter, response: LlmResponse) -> None:
+def _check(adapter: Adapter, request: LlmRequest, response: LlmResponse) -> None:
     policy = adapter.policy
     if policy.require_usage and response.finish_reason is not FinishReason.SAFETY:
         check_usage(response.usage)
     if response.finish_reason is FinishReason.STOP and not (policy.allow_empty or _says_something(response)):
         raise EmptyResponseError("the model stopped without an answer. If that is expected, set `allow_empty: true`")
+    if request.logprobs is not None and response.text and not response.logprobs:
+        raise DriftError("the request asked for `logprobs`, and the reply has none; leave it out, or use another model")
 
 
 def _says_something(response: LlmResponse) -> bool:

@@ -20,6 +20,7 @@ from modelbay._values import (
 from ._breaker import CircuitBreaker
 from ._call import Call
 from ._latency import Latencies, UsualTimes, overdue_after
+from ._limiter import OWN_LIMITS
 from ._member import Standing
 from ._retries import UNUSABLE_ANSWERS, RetryBudget
 
@@ -160,6 +161,6 @@ class Health:
 def _is_the_endpoints_fault(error: CallError) -> bool:
     if isinstance(error, RejectedError):
         return isinstance(error, AuthenticationError)
-    if isinstance(error, (CapabilityError, ContextLengthError, *UNUSABLE_ANSWERS)):
+    if isinstance(error, (CapabilityError, ContextLengthError, *UNUSABLE_ANSWERS)) or error.code == OWN_LIMITS:
         return False
     return error.falls_back

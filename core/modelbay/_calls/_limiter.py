@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from modelbay._runtime import PerProcess, now
 from modelbay._values import Attempt, RateLimitError, Request, UsageError
 
-from ._call import Call
+from ._call import Call, no_alternative
 from ._gate import Gate
 from ._latency import RecentSeconds
 from ._limit_store import Limits, LimitStore, LocalLimitStore, Settle
@@ -124,6 +124,11 @@ class Limiter:
                 slots.leave()
                 raise
         return Permit(slots, self._service_time, settle, input_tokens, reserved_tokens)
+
+    async def count_further_request(self, call: Call) -> None:
+        """Wait for room for one more request under a permit that is held. Its tokens are counted with the permit's."""
+        if self.limits.requests_per_minute or self.limits.tokens_per_minute:
+            await self._count_in_window(0, call.derive(has_alternative=no_alternative), math.inf)
 
     def _give_up_at(self, call: Call, patient_until: float) -> float:
         """The last moment at which a call that has had to queue is still worth sending."""

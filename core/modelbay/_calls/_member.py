@@ -8,6 +8,7 @@ from enum import IntEnum
 
 from modelbay._values import Capabilities, Request, Result
 
+from ._adapter import Adapter
 from ._call import Call
 from ._latency import UsualTimes
 from ._policy import Policy
@@ -44,6 +45,11 @@ class Member(ABC):
     @abstractmethod
     def endpoints(self) -> Sequence[Hashable]:
         """Every endpoint that a call to it may reach."""
+
+    @property
+    @abstractmethod
+    def adapters(self) -> Sequence[Adapter]:
+        """The adapters of those endpoints, in the order of the members."""
 
     @abstractmethod
     async def run(self, request: Request, call: Call) -> Result:

@@ -39,6 +39,7 @@ class CallRecord(Value, frozen=True, kw_only=True):
     error_type: str | None = None
     owner: str | None = None
     tenant: str | None = None
+    tags: dict[str, str] = {}
 
 
 class Observer:

@@ -15,6 +15,7 @@ _MAX_CODE_CHARS = 100
 
 def clean(error: CallError, secrets: list[str]) -> CallError:
     error.code = error.code and printable(redact(error.code, secrets)[:_MAX_CODE_CHARS])
+    error.param = error.param and printable(redact(error.param, secrets)[:_MAX_CODE_CHARS])
     _drop_frames(error)
     return error.reworded(printable(redact(error.message, secrets)[:_MAX_MESSAGE_CHARS]))
 

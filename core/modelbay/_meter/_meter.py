@@ -7,10 +7,10 @@ from typing import overload
 
 from modelbay._calls import CallRecord, Observer
 from modelbay._values import Attempt, Usage
+from modelbay._values import list_prices as load_list_prices
 
 from ._ledger import Dimension, Group, Ledger, Totals
 from ._log import VERSION, LoggedAttempt, LoggedCall, LogWriter
-from ._prices import ListPrices, cost_at
 
 
 class Meter(Observer):
@@ -23,7 +23,8 @@ class Meter(Observer):
 
     def __init__(self, log: str | os.PathLike[str] | None = None, *, list_prices: bool = True) -> None:
         self._writer = None if log is None else LogWriter(log)
-        self._list_prices = ListPrices() if list_prices and ListPrices.are_installed() else None
+        # Loaded now, since that takes a while and must not happen on an event loop.
+        self._uses_list_prices = list_prices and load_list_prices() is not None
         self._ledger = Ledger()
         self._lock = threading.Lock()
 
@@ -55,21 +56,16 @@ class Meter(Observer):
             tenant=record.tenant,
             outcome=record.outcome,
             seconds=round(record.seconds, 3),
-            attempts=[self._priced(attempt, at) for attempt in record.attempts if attempt.outcome != "skipped"],
+            attempts=[self._priced(attempt) for attempt in record.attempts if attempt.outcome != "skipped"],
         )
         with self._lock:
             self._ledger.add(call)
         if self._writer:
             self._writer.write(call)
 
-    def _priced(self, attempt: Attempt, at: datetime.datetime) -> LoggedAttempt:
+    def _priced(self, attempt: Attempt) -> LoggedAttempt:
         usage = attempt.usage or Usage()
-        cost = None
-        if usage.input_tokens is not None or usage.output_tokens is not None:
-            if attempt.price:
-                cost = cost_at(attempt.price, usage)
-            elif self._list_prices:
-                cost = self._list_prices.cost(attempt.provider, attempt.model, usage, at)
+        cost = attempt.cost if attempt.price or self._uses_list_prices else None
         return LoggedAttempt(
             provider=attempt.provider,
             model=attempt.model,

@@ -79,6 +79,10 @@ class Route(BaseLlm, Member):
         return cast(tuple[Endpoint, ...], tuple(dict.fromkeys(reached)))
 
     @property
+    def adapters(self) -> tuple[Adapter, ...]:
+        return tuple(endpoint.adapter for endpoint in self.endpoints)
+
+    @property
     def primary(self) -> BaseLlm:
         return cast(BaseLlm, _model_of(self.members[0])).primary
 

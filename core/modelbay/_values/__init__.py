@@ -1,6 +1,9 @@
 """The vocabulary: requests, responses, events and errors. It imports nothing else of modelbay."""
 
+from ._attempt import Attempt
 from ._capabilities import Capabilities
+from ._counting import CountRequest, TokenCount
+from ._embeddings import Embeddings, EmbedRequest, Purpose
 from ._errors import (
     AllFailedError,
     AuthenticationError,
@@ -31,6 +34,7 @@ from ._errors import (
     UnknownModelError,
     UsageError,
 )
+from ._grounding import Citation, CodeExecution, TokenLogprob, VendorTool, WebSearch
 from ._live import AudioDelta, InputTranscript, Interrupted, LiveConfig, LiveEvent, LiveSession, TurnComplete
 from ._messages import (
     Media,
@@ -42,27 +46,29 @@ from ._messages import (
     ToolCall,
     ToolResult,
     VendorState,
+    VendorStep,
     dump_messages,
     load_messages,
 )
 from ._operation import CHARS_PER_TOKEN, Request, Result
 from ._output import OutputSchema
+from ._prices import Price, list_prices
+from ._profile import ErrorRule, Profile
+from ._ranking import Ranked, Ranking, RerankRequest
 from ._reply import Block, Reply, ToolBlock, check_usage
 from ._request import LlmRequest, Prompt, ReasoningEffort, RequestOptions, Settings, as_request, merged, unknown_option
 from ._response import (
-    Attempt,
     Delta,
     FinishReason,
     LlmResponse,
-    Price,
     ReasoningDelta,
     StreamEvent,
     TextDelta,
     ToolCallDelta,
-    Usage,
 )
 from ._text import printable, suggestion
 from ._tools import Tool
+from ._usage import Usage
 from ._value import Json, Value, encode
 
 __all__ = [
@@ -77,11 +83,17 @@ __all__ = [
     "Capabilities",
     "CapabilityError",
     "CatalogError",
+    "Citation",
+    "CodeExecution",
     "ConnectionFailedError",
     "ContextLengthError",
+    "CountRequest",
     "Delta",
     "DriftError",
+    "EmbedRequest",
+    "Embeddings",
     "EmptyResponseError",
+    "ErrorRule",
     "FinishReason",
     "InputTranscript",
     "Interrupted",
@@ -103,10 +115,14 @@ __all__ = [
     "Part",
     "Price",
     "Problem",
+    "Profile",
     "Prompt",
     "PromptRefusedError",
     "ProtocolError",
+    "Purpose",
     "QuotaError",
+    "Ranked",
+    "Ranking",
     "RateLimitError",
     "Reasoning",
     "ReasoningDelta",
@@ -115,6 +131,7 @@ __all__ = [
     "Reply",
     "Request",
     "RequestOptions",
+    "RerankRequest",
     "Result",
     "ServerError",
     "Settings",
@@ -122,6 +139,8 @@ __all__ = [
     "Text",
     "TextDelta",
     "TimeoutPhase",
+    "TokenCount",
+    "TokenLogprob",
     "Tool",
     "ToolBlock",
     "ToolCall",
@@ -136,10 +155,14 @@ __all__ = [
     "UsageError",
     "Value",
     "VendorState",
+    "VendorStep",
+    "VendorTool",
+    "WebSearch",
     "as_request",
     "check_usage",
     "dump_messages",
     "encode",
+    "list_prices",
     "load_messages",
     "merged",
     "printable",

@@ -26,7 +26,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 from ._text import printable
 
 if TYPE_CHECKING:
-    from ._response import Attempt, LlmResponse
+    from ._attempt import Attempt
+    from ._response import LlmResponse
 
 
 class ModelbayError(Exception):
@@ -90,7 +91,12 @@ class CallError(ModelbayError):
         status: The HTTP status, or the one that an error inside a stream stands for.
         code: The vendor's error code.
         retry_after: Seconds until another try makes sense, if anyone said.
-        partial: What had arrived. Its tool calls are left out, since none may be run.
+        param: The parameter that the vendor objected to.
+        request_id: The vendor's id of the request, which its support asks for.
+        rate_limits: The response's headers about rate limits.
+        partial: What had arrived. Its tool calls are left out, since none may be run. After `embed`, it is the
+            `Embeddings` of the texts that are not among the `failed_inputs`.
+        failed_inputs: After `embed`, the indices of the texts that got no vector.
         attempts: Everything that was tried for this call.
     """
 
@@ -105,12 +111,17 @@ class CallError(ModelbayError):
         code: str | None = None,
         retry_after: float | None = None,
         partial: LlmResponse | None = None,
+        param: str | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.retry_after = retry_after
-        self.partial = partial
+        self.partial: LlmResponse | Any = partial
+        self.param = param
+        self.request_id: str | None = None
+        self.rate_limits: dict[str, str] | None = None
+        self.failed_inputs: tuple[int, ...] = ()
         self.source = ""
         self.attempts: tuple[Attempt, ...] = ()
 
@@ -176,7 +187,7 @@ class InvalidOutputError(TransientError):
     @property
     def text(self) -> str:
         """What the model wrote."""
-        return self.partial.text if self.partial else ""
+        return str(self.partial.text) if self.partial else ""
 
 
 class UnavailableError(CallError):

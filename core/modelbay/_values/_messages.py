@@ -10,6 +10,7 @@ from typing import Any, Literal
 from msgspec.structs import force_setattr
 
 from ._errors import InvalidRequestError
+from ._grounding import Citation, TokenLogprob
 from ._value import Json, Value, decode, snapshot
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -127,12 +128,29 @@ class ToolResult(Value, frozen=True, tag="tool_result"):
 
 
 class Opaque(Value, frozen=True, tag="opaque"):
-    """A vendor's own item, such as a built-in tool's step, kept so that the vendor gets it back."""
+    """A vendor's own item, kept so that the vendor gets it back."""
 
     state: VendorState
 
 
-Part = Text | Reasoning | Media | ToolCall | ToolResult | Opaque
+class VendorStep(Opaque, frozen=True, tag="vendor_step"):
+    """One use of a tool that the vendor ran itself.
+
+    Attributes:
+        tool: `web_search`, `code_execution`, or the vendor's name for another.
+        input: Such as `{"query": ...}` or `{"code": ...}`.
+        output: What the code printed, or the tool's error.
+        sources: What a search found.
+    """
+
+    tool: str
+    input: Json = {}
+    output: str = ""
+    sources: tuple[Citation, ...] = ()
+    is_error: bool = False
+
+
+Part = Text | Reasoning | Media | ToolCall | ToolResult | Opaque | VendorStep
 
 _PARTS_BY_ROLE: dict[str, tuple[type, ...]] = {
     "system": (Text,),
@@ -143,11 +161,18 @@ _PARTS_BY_ROLE: dict[str, tuple[type, ...]] = {
 
 
 class Message(Value, frozen=True):
-    """One turn. `cache` marks the end of a prefix worth caching, for vendors that want to be told."""
+    """One turn.
+
+    Attributes:
+        cache: Marks the end of a prefix worth caching, for vendors that want to be told.
+        citations: The sources of a model's answer, with spans of `text`. Like `logprobs`, they are not sent back.
+    """
 
     role: Role
     parts: tuple[Part, ...]
     cache: bool = False
+    citations: tuple[Citation, ...] = ()
+    logprobs: tuple[TokenLogprob, ...] = ()
 
     def __post_init__(self) -> None:
         allowed = _PARTS_BY_ROLE.get(self.role)
@@ -212,15 +237,24 @@ def _parts(parts: Iterable[Any]) -> tuple[Part, ...]:
 
 
 class _SavedMessages(Value, frozen=True):
-    version: Literal[1]
+    #: 2 adds citations, log probabilities and the steps of vendor-run tools.
+    version: Literal[1, 2]
     messages: list[Message]
 
 
 def dump_messages(messages: Iterable[Message]) -> str:
     """A conversation as versioned JSON, signatures included."""
-    return _SavedMessages(1, list(messages)).to_json()
+    listed = list(messages)
+    # The lowest version that holds it, so that processes of an earlier release can read what they understand.
+    return _SavedMessages(2 if any(map(_needs_version_2, listed)) else 1, listed).to_json()
+
+
+def _needs_version_2(message: Message) -> bool:
+    if not isinstance(message, Message):
+        raise InvalidRequestError(f"a conversation is a list of Message objects, not of {type(message).__name__}")
+    return bool(message.citations or message.logprobs) or VendorStep in map(type, message.parts)
 
 
 def load_messages(data: str | bytes) -> list[Message]:
     """The conversation that `dump_messages` saved."""
-    return decode(data, _SavedMessages, "saved messages (this release reads version 1)").messages
+    return decode(data, _SavedMessages, "saved messages (this release reads versions 1 and 2)").messages

@@ -3,26 +3,41 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable
 
 import msgspec
 
 from ._errors import DriftError, InvalidToolCallError
-from ._messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall, VendorState
-from ._response import Delta, FinishReason, LlmResponse, ReasoningDelta, TextDelta, ToolCallDelta, Usage
+from ._grounding import Citation, TokenLogprob
+from ._messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall, VendorState, VendorStep
+from ._profile import Profile
+from ._response import Delta, FinishReason, LlmResponse, ReasoningDelta, TextDelta, ToolCallDelta
+from ._usage import Usage
 from ._value import Json
 
 _NORMAL_ENDINGS = (FinishReason.STOP, FinishReason.TOOL_CALLS)
+_NO_PROFILE = Profile()
 
 
 class Block:
-    """A run of text or reasoning. Set `state` to what the vendor wants back with it."""
+    """A run of text or reasoning. Set `state` to what the vendor wants back with it.
 
-    __slots__ = ("fragments", "kind", "state")
+    Attributes:
+        start: For text, where it begins in the text of the whole answer.
+    """
 
-    def __init__(self, kind: type[Text | Reasoning]) -> None:
+    __slots__ = ("fragments", "kind", "start", "state")
+
+    def __init__(self, kind: type[Text | Reasoning], start: int = 0) -> None:
         self.kind = kind
+        self.start = start
         self.fragments: list[str] = []
         self.state: Json | None = None
+
+    @property
+    def end(self) -> int:
+        return self.start + sum(map(len, self.fragments))
 
 
 class ToolBlock:
@@ -46,15 +61,22 @@ class Reply:
         model: Set it if the vendor names the model that answered.
         require_usage: Whether `build` refuses an answer without input and output counts. Clear it for
             a safety stop that plainly has none, since drift would send the blocked prompt on to a fallback.
+        profile: The model's profile.
+        citations: Add to it, with spans that index the characters of the whole text.
+        logprobs: Add one for each token.
     """
 
     __slots__ = (
         "_blocks",
         "_deltas",
+        "_last_text",
         "_open",
+        "citations",
         "finish_reason",
+        "logprobs",
         "model",
         "origin",
+        "profile",
         "raw_finish_reason",
         "require_usage",
         "streaming",
@@ -62,7 +84,19 @@ class Reply:
         "usage",
     )
 
-    def __init__(self, model: str, origin: str, *, streaming: bool = False, require_usage: bool = False) -> None:
+    def __init__(
+        self,
+        model: str,
+        origin: str,
+        *,
+        streaming: bool = False,
+        require_usage: bool = False,
+        profile: Profile = _NO_PROFILE,
+    ) -> None:
+        self.profile = profile
+        self.citations: list[Citation] = []
+        self.logprobs: list[TokenLogprob] = []
+        self._last_text: Block | None = None
         self.model = model
         self.origin = origin
         self.streaming = streaming
@@ -100,6 +134,9 @@ class Reply:
     def _open_block(self, kind: type[Text | Reasoning]) -> Block:
         self._open = block = Block(kind)
         self._blocks.append(block)
+        if kind is Text:
+            block.start = self._last_text.end if self._last_text else 0
+            self._last_text = block
         return block
 
     def end_block(self) -> None:
@@ -132,10 +169,26 @@ class Reply:
         self._blocks.append(Opaque(VendorState(self.origin, state)))
         self._open = None
 
-    def finish(self, raw: str | None, reason: FinishReason | None) -> None:
-        """Record the vendor's reason and its meaning. `None` for an unknown reason makes `build` report drift."""
+    def step(
+        self,
+        tool: str,
+        state: Json,
+        *,
+        input: Json | None = None,
+        output: str = "",
+        sources: Iterable[Citation] = (),
+        is_error: bool = False,
+    ) -> None:
+        """Add one use of a vendor-run tool. `state` is the vendor's own item, which it gets back."""
+        self._blocks.append(
+            VendorStep(VendorState(self.origin, state), tool, input or {}, output, tuple(sources), is_error)
+        )
+        self._open = None
+
+    def finish(self, raw: str | None, reason: FinishReason | None = None) -> None:
+        """Record the vendor's finish word. It means what the profile says, or else `reason`, or else drift."""
         self.raw_finish_reason = raw
-        self.finish_reason = reason
+        self.finish_reason = self.profile.finish_reasons.get(raw or "", reason)
 
     def take_deltas(self) -> list[Delta]:
         """The deltas since the last time, for `Call.emit`."""
@@ -153,7 +206,7 @@ class Reply:
         reason = self.finish_reason
         if reason is None:
             if self.raw_finish_reason:
-                raise DriftError("the finish reason is unknown; it is in the error's `partial.raw_finish_reason`")
+                raise _unknown_finish(self.raw_finish_reason)
             raise DriftError("the reply has no finish reason")
         if self.require_usage:
             check_usage(self.usage)
@@ -177,10 +230,33 @@ class Reply:
                 parts.append(block)
             elif with_calls:
                 parts.append(ToolCall(block.id, block.name, _arguments(block), self._state(block.state)))
-        return LlmResponse(Message("assistant", tuple(parts)), reason, self.raw_finish_reason, self.usage, self.model)
+        citations: tuple[Citation, ...] = ()
+        if self.citations:
+            length = self._last_text.end if self._last_text else 0
+            citations = tuple(dict.fromkeys(_within(citation, length) for citation in self.citations))
+        message = Message("assistant", tuple(parts), False, citations, tuple(self.logprobs))
+        return LlmResponse(message, reason, self.raw_finish_reason, self.usage, self.model)
 
     def _state(self, data: Json | None) -> VendorState | None:
         return None if data is None else VendorState(self.origin, data)
+
+
+def _unknown_finish(word: str) -> DriftError:
+    # A drift error shows no content, so anything that is more than a word stays out of it.
+    if not re.fullmatch(r"[A-Za-z][\w.-]{0,63}", word):
+        return DriftError("the finish reason is unknown; it is in the error's `partial.raw_finish_reason`")
+    return DriftError(
+        f"the finish reason {word!r} is unknown. To accept it, give the entry "
+        f"`profile: {{finish_reasons: {{{word}: stop}}}}`, or in place of stop: max_tokens, tool_calls, safety or other"
+    )
+
+
+def _within(citation: Citation, length: int) -> Citation:
+    """A span that lies outside the text is unknown, and the source stands without it."""
+    start, end = citation.start, citation.end
+    if start is not None and end is not None and 0 <= start <= end <= length:
+        return citation
+    return citation.replace(start=None, end=None)
 
 
 def check_usage(usage: Usage | None) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, Unpac
 from msgspec.structs import force_setattr
 
 from ._errors import InvalidRequestError
+from ._grounding import VendorTool
 from ._messages import Media, Message, Text, ToolResult, is_several
 from ._operation import CHARS_PER_TOKEN
 from ._output import OutputSchema
@@ -28,6 +29,8 @@ class Settings(Value, frozen=True, kw_only=True):
     Attributes:
         max_tokens: The most tokens to generate, reasoning included.
         reasoning_budget: Tokens to think in, for models that take a number instead of an effort.
+        logprobs: Return each token's log probability, with so many of the likeliest alternatives.
+        citations: Have the answer cite the request's documents.
         cache: Ask to cache the whole prompt, for this long where the vendor has a choice.
         cache_key: Groups requests that share a prefix.
         extra: Vendor fields to merge into the request body, under the name of the provider or
@@ -45,6 +48,8 @@ class Settings(Value, frozen=True, kw_only=True):
     reasoning_effort: ReasoningEffort | None = None
     reasoning_budget: int | None = None
     parallel_tool_calls: bool | None = None
+    logprobs: int | None = None
+    citations: bool | None = None
     cache: Literal["short", "long"] | None = None
     cache_key: str | None = None
     extra: dict[str, Json] | None = None
@@ -60,6 +65,10 @@ class Settings(Value, frozen=True, kw_only=True):
         for number in (self.temperature, self.top_p, self.presence_penalty, self.frequency_penalty):
             if number is not None and not (isinstance(number, int | float) and math.isfinite(number)):
                 raise InvalidRequestError(f"temperature, top_p and the penalties take numbers, not {number!r}")
+        if self.logprobs is not None and (type(self.logprobs) is not int or self.logprobs < 0):
+            raise InvalidRequestError(f"logprobs is the number of alternatives, from 0 up, not {self.logprobs!r}")
+        if self.citations is False:
+            force_setattr(self, "citations", None)
         if self.reasoning_effort not in _EFFORTS:
             raise InvalidRequestError(f"reasoning_effort is one of {get_args(ReasoningEffort)}")
         if self.cache not in (None, "short", "long"):
@@ -90,6 +99,7 @@ class LlmRequest(Settings, frozen=True):
 
     Attributes:
         tools: Each a `Tool`, a pydantic model or a typed function.
+        vendor_tools: Those that the vendor runs, such as `WebSearch()`. They may be passed among the `tools`.
         tool_choice: `auto`, `none`, `required`, or the name of the one tool to call.
         output: A pydantic model or a JSON Schema that the reply must fit.
     """
@@ -100,6 +110,7 @@ class LlmRequest(Settings, frozen=True):
     tools: tuple[Tool, ...] = ()
     tool_choice: str | None = None
     output: OutputSchema | None = None
+    vendor_tools: tuple[VendorTool, ...] = ()
 
     if TYPE_CHECKING:
         # The constructor also takes lists, functions and pydantic models, and converts them to the fields' types.
@@ -110,12 +121,24 @@ class LlmRequest(Settings, frozen=True):
         force_setattr(self, "messages", tuple(self.messages))
         if set(map(type, self.messages)) != {Message}:
             raise InvalidRequestError("a request needs one or more Message objects, such as Message.user('Hello')")
-        force_setattr(self, "tools", as_tools(self.tools))
+        if self.tools != () or type(self.vendor_tools) is not tuple:
+            self._sort_tools()
         if self.tools or self.tool_choice:
             self._check_tools()
         if self.output is not None:
             force_setattr(self, "output", OutputSchema.of(self.output))
             self.output.check()
+
+    def _sort_tools(self) -> None:
+        declared: Any = self.tools
+        if is_several(declared):
+            declared = list(declared)
+            vendor_tools = {
+                type(tool): tool for tool in (*self.vendor_tools, *declared) if isinstance(tool, VendorTool)
+            }
+            force_setattr(self, "vendor_tools", tuple(vendor_tools.values()))
+            declared = [tool for tool in declared if not isinstance(tool, VendorTool)]
+        force_setattr(self, "tools", as_tools(declared))
 
     def _check_tools(self) -> None:
         if not isinstance(self.tool_choice, str | None):
@@ -136,7 +159,11 @@ class LlmRequest(Settings, frozen=True):
 
     def needs(self) -> list[str]:
         """The names of the `Capabilities` that a model must have to answer this."""
-        needs = []
+        needs = [tool.capability for tool in self.vendor_tools]
+        if self.logprobs is not None:
+            needs.append("logprobs")
+        if self.citations:
+            needs.append("citations")
         if self.tools:
             needs.append("tools")
         if self.output is not None:
@@ -181,7 +208,7 @@ Prompt = str | Message | Sequence[Message] | LlmRequest
 
 
 class _RequestFields(TypedDict, total=False):
-    tools: Sequence[Tool | Callable[..., Any]]
+    tools: Sequence[Tool | VendorTool | Callable[..., Any]]
     tool_choice: str | None
     output: OutputSchema | Json | type[Any] | None
     max_tokens: int | None
@@ -195,6 +222,8 @@ class _RequestFields(TypedDict, total=False):
     reasoning_effort: ReasoningEffort | None
     reasoning_budget: int | None
     parallel_tool_calls: bool | None
+    logprobs: int | None
+    citations: bool | None
     cache: Literal["short", "long"] | None
     cache_key: str | None
     extra: dict[str, Json] | None

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from msgspec import Meta
-
+from ._attempt import Attempt, FromAttempts
 from ._errors import InvalidOutputError
-from ._messages import Message, Reasoning, ToolCall
+from ._grounding import Citation, TokenLogprob
+from ._messages import Message, Reasoning, ToolCall, VendorStep
+from ._usage import Usage
 from ._value import Unsaved, Value
-
-_Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class FinishReason(StrEnum):
@@ -22,66 +21,7 @@ class FinishReason(StrEnum):
     OTHER = "other"
 
 
-class Usage(Value, frozen=True):
-    """Token counts. `None` is unknown, never zero.
-
-    Attributes:
-        input_tokens: All of the prompt, cache reads and writes included.
-        output_tokens: All that was generated, reasoning included.
-    """
-
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    cache_write_tokens: int | None = None
-
-    @property
-    def total_tokens(self) -> int | None:
-        if self.input_tokens is None or self.output_tokens is None:
-            return None
-        return self.input_tokens + self.output_tokens
-
-
-class Price(Value, frozen=True):
-    """US dollars per million tokens. Cache reads and writes cost as much as other input unless stated."""
-
-    input: _Dollars
-    output: _Dollars
-    cached: _Dollars | None = None
-    cache_write: _Dollars | None = None
-
-
-class Attempt(Value, frozen=True):
-    """One try at one model.
-
-    Attributes:
-        name: The catalog entry that was tried.
-        model: Its real model name.
-        outcome: `skipped` means that nothing was sent; `cancelled`, that the caller left or another member won.
-        started: Seconds since the epoch.
-        error: The message of the error whose class is named in `error_type`.
-        notes: What the adapter wants known, such as history that it could not send.
-        estimated_output_tokens: Guessed from the text that arrived, if the vendor's final count never did.
-    """
-
-    name: str
-    provider: str
-    model: str
-    outcome: Literal["ok", "failed", "skipped", "cancelled"]
-    started: float
-    seconds: float
-    usage: Usage | None = None
-    error_type: str | None = None
-    error: str | None = None
-    notes: tuple[str, ...] = ()
-    owner: str | None = None
-    tenant: str | None = None
-    price: Price | None = None
-    estimated_output_tokens: int | None = None
-
-
-class LlmResponse(Value, frozen=True):
+class LlmResponse(Value, FromAttempts, frozen=True):
     """A whole answer.
 
     Attributes:
@@ -123,6 +63,21 @@ class LlmResponse(Value, frozen=True):
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """Copies, so that code which adds to a call's arguments or pops one leaves the history as it was."""
         return tuple([call.replace() for call in self.message.tool_calls])
+
+    @property
+    def citations(self) -> tuple[Citation, ...]:
+        """The sources of the answer."""
+        return self.message.citations
+
+    @property
+    def logprobs(self) -> tuple[TokenLogprob, ...]:
+        """One for each token of the text, if the request asked for `logprobs`."""
+        return self.message.logprobs
+
+    @property
+    def steps(self) -> tuple[VendorStep, ...]:
+        """What the vendor's own tools did, such as searches."""
+        return tuple([part for part in self.message.parts if type(part) is VendorStep])
 
     @property
     def value(self) -> Any:

@@ -1,6 +1,7 @@
 """The toolkit for adapters: HTTP, event streams, response shapes and request helpers."""
 
-from modelbay._values import Block, Json, Reply, ToolBlock, encode
+from modelbay._calls import ProfileTable
+from modelbay._values import Block, ErrorRule, Json, Profile, Reply, ToolBlock, encode
 
 from ._auth import Auth, KeyAuth
 from ._bodies import path_segment, translate_settings
@@ -14,6 +15,7 @@ from ._renames import Place, Renames, holds, is_text
 from ._schemas import follow_ref, inline_root
 from ._shapes import ResponseShape
 from ._sse import Event, Framing, SseParser
+from ._trace import Exchange, NotSentError, trace
 from ._transport import HttpRequest, HttpResponse, Transport, read_body
 from ._websocket import WebSocket
 
@@ -21,7 +23,9 @@ __all__ = [
     "MISREAD",
     "Auth",
     "Block",
+    "ErrorRule",
     "Event",
+    "Exchange",
     "Framing",
     "HttpLlm",
     "HttpOptions",
@@ -30,7 +34,10 @@ __all__ = [
     "HttpUrl",
     "Json",
     "KeyAuth",
+    "NotSentError",
     "Place",
+    "Profile",
+    "ProfileTable",
     "Renames",
     "Reply",
     "ResponseShape",
@@ -54,6 +61,7 @@ __all__ = [
     "required",
     "seconds",
     "split_system",
+    "trace",
     "translate_settings",
     "unknown_keys",
     "vendor_error",

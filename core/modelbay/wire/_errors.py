@@ -68,6 +68,13 @@ def error_fields(document: object) -> tuple[str, dict[str, object]] | None:
     return (str(error), holder) if error else None
 
 
+def objected_parameter(document: object) -> str | None:
+    """The `param` of an error body, if it has one."""
+    fields = error_fields(document)
+    param = fields[1].get("param") if fields else None
+    return param if isinstance(param, str) and param else None
+
+
 def reported_status(status: int, error: Mapping[str, object]) -> int:
     """For an error inside a 200, the HTTP status that its `code` holds, if it holds one."""
     code = error.get("code")

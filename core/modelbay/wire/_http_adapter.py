@@ -20,7 +20,9 @@ from ._auth import Auth
 from ._network import proxy_from_environment
 from ._options import HttpOptions, is_http_url
 from ._reader import parse_json, read_error
+from ._receipts import note_receipt
 from ._shapes import ResponseShape
+from ._trace import TracingTransport, active_traces
 from ._transport import HttpRequest, HttpResponse, Transport, read_body
 from ._websocket import WebSocket
 
@@ -119,9 +121,13 @@ class HttpAdapter(BaseLlm, ABC, Generic[OptionsT]):
         """
 
         async def send(signed_headers: dict[str, str]) -> T:
-            response = await self.transport.send(HttpRequest(method, url, signed_headers, body))
+            transport = self.transport
+            if active_traces.get():
+                transport = TracingTransport(transport, self.name, self.values_to_redact)
+            response = await transport.send(HttpRequest(method, url, signed_headers, body))
             try:
                 call.touch()
+                note_receipt(response, call)
                 if response.status >= 300:
                     data = await read_body(response, call, keep=_MAX_ERROR_BYTES)
                     raise read_error(self.accepted_shapes, response.status, data, response.headers)
@@ -170,7 +176,7 @@ class HttpAdapter(BaseLlm, ABC, Generic[OptionsT]):
                     break
                 return await send(headers)
             except CallError as error:
-                failure = self.clean(error)
+                failure = self.clean(self.profile.classify(error))
             except NETWORK_ERRORS as error:
                 failure = self.clean(connection_error(error, url))
             if refused is not None or not isinstance(failure, AuthenticationError) or call.shown:

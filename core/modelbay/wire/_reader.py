@@ -9,7 +9,7 @@ from modelbay._calls import Call
 from modelbay._values import CallError, Delta, DriftError, Json, LlmResponse, ProtocolError, Reply, TruncatedStreamError
 
 from ._drift import drift
-from ._errors import retry_after, vendor_error
+from ._errors import objected_parameter, retry_after, vendor_error
 from ._shapes import ResponseShape
 from ._sse import BARE, Event
 
@@ -59,6 +59,7 @@ def _classify(shapes: Shapes, status: int, document: object, headers: Mapping[st
     for shape in shapes:
         try:
             if error := shape.error(status, document, headers):
+                error.param = error.param or objected_parameter(document)
                 return error
         except MISREAD:
             continue

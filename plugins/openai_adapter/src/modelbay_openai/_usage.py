@@ -40,7 +40,7 @@ def read_usage(usage: Json, sides: tuple[str, str], details: str, earlier: Usage
     )
     if earlier is None:
         return Usage(*counts)
-    names = Usage.__struct_fields__
+    names = Usage.__struct_fields__[: len(counts)]
     return earlier.replace(**{name: count for name, count in zip(names, counts, strict=True) if count is not None})
 
 

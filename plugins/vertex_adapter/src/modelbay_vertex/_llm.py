@@ -92,7 +92,11 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
             reply.go_on()
             return reply
         call.reply = GeminiReply(
-            self.model, self.origin, streaming=call.streaming, require_usage=self.policy.require_usage
+            self.model,
+            self.origin,
+            streaming=call.streaming,
+            require_usage=self.policy.require_usage,
+            profile=self.profile,
         )
         return call.reply
 
@@ -104,7 +108,7 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
         tokens: list[str] = []
         while reply.continuation and reply.continuation not in tokens and len(tokens) + 1 < _MAX_REQUESTS:
             tokens.append(reply.continuation)
-            call.expect_silence()
+            await call.next_request(reply.usage)
             response = await self.send_body(body | {"continuationToken": reply.continuation}, call)
             if call.reply is not reply:
                 raise DriftError("the reply changed shape between two parts of one answer", partial=reply.partial())

@@ -57,8 +57,8 @@ class GeminiReply(Reply):
 
     __slots__ = ("_earlier", "continuation", "counts", "counts_agree")
 
-    def __init__(self, model: str, origin: str, *, streaming: bool, require_usage: bool) -> None:
-        super().__init__(model, origin, streaming=streaming, require_usage=require_usage)
+    def __init__(self, model: str, origin: str, **how: Any) -> None:
+        super().__init__(model, origin, **how)
         self.counts: Json = {}
         self.continuation: str | None = None
         self.counts_agree = True
