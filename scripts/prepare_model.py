@@ -1,10 +1,13 @@
-"""Fetch the small test model and put it in FOLDER twice: as the snapshot `smol`, and as `smol.gguf` for llama.cpp.
+"""Fetch the small test models into FOLDER.
+
+The snapshots `smol` and `minilm` run in process. `smol.gguf`, `minilm.gguf` and `reranker.gguf` are for llama.cpp.
 
 Usage: python scripts/prepare_model.py FOLDER
 """
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,12 @@ from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
+BERT_MODELS = {
+    "minilm.gguf": "sentence-transformers/all-MiniLM-L6-v2",
+    "reranker.gguf": "cross-encoder/ms-marco-MiniLM-L6-v2",
+}
 QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 
 
@@ -74,14 +82,68 @@ def add_weights(writer: gguf.GGUFWriter, snapshot: Path, config: dict[str, Any])
                 writer.add_tensor(name, gguf.quantize(weights, QUANTIZATION), raw_dtype=QUANTIZATION)
 
 
-def convert(snapshot: Path, path: Path) -> None:
+def add_llama(writer: gguf.GGUFWriter, snapshot: Path) -> None:
     config = read_json(snapshot / "config.json")
-    # Renamed when whole, so that an interrupted run leaves nothing that looks finished.
-    unfinished = path.with_suffix(".part")
-    writer = gguf.GGUFWriter(unfinished, "llama")
     describe_network(writer, config)
     describe_tokenizer(writer, snapshot)
     add_weights(writer, snapshot, config)
+
+
+def describe_wordpieces(writer: gguf.GGUFWriter, snapshot: Path) -> None:
+    vocabulary = read_json(snapshot / "tokenizer.json")["model"]["vocab"]
+    pieces, kinds = [], []
+    for token in sorted(vocabulary, key=vocabulary.get):
+        is_control = token.startswith("[") and token.endswith("]")
+        kinds.append(gguf.TokenType.CONTROL if is_control else gguf.TokenType.NORMAL)
+        # BERT marks the pieces that continue a word, and llama.cpp those that start one.
+        starts_word = not is_control and not token.startswith("##")
+        pieces.append("\N{LOWER ONE EIGHTH BLOCK}" + token if starts_word else token.removeprefix("##"))
+    writer.add_tokenizer_model("bert")
+    writer.add_token_list(pieces)
+    writer.add_token_types(kinds)
+    writer.add_token_type_count(2)
+    writer.add_bos_token_id(vocabulary["[CLS]"])
+    writer.add_eos_token_id(vocabulary["[SEP]"])
+    writer.add_sep_token_id(vocabulary["[SEP]"])
+    writer.add_unk_token_id(vocabulary["[UNK]"])
+    writer.add_pad_token_id(vocabulary["[PAD]"])
+    writer.add_mask_token_id(vocabulary["[MASK]"])
+
+
+def add_bert(writer: gguf.GGUFWriter, snapshot: Path) -> None:
+    config = read_json(snapshot / "config.json")
+    is_reranker = config["architectures"] == ["BertForSequenceClassification"]
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_layer_norm_eps(config["layer_norm_eps"])
+    writer.add_causal_attention(False)
+    writer.add_pooling_type(gguf.PoolingType.RANK if is_reranker else gguf.PoolingType.MEAN)
+    describe_wordpieces(writer, snapshot)
+    if is_reranker:
+        # One [SEP] between query and document, not two.
+        writer.add_add_eos_token(True)
+        writer.add_add_sep_token(False)
+
+    names = gguf.TensorNameMap(gguf.MODEL_ARCH.BERT, config["num_hidden_layers"])
+    scoring_layers = {"pooler.dense": "cls", "classifier": "cls.output"}
+    with safe_open(snapshot / "model.safetensors", framework="numpy") as stored:
+        for key in stored.offset_keys():
+            layer, _, kind = key.removeprefix("bert.").rpartition(".")
+            if kind in ("weight", "bias") and (is_reranker or layer not in scoring_layers):
+                name = scoring_layers.get(layer) or names.get_name(layer)
+                writer.add_tensor(f"{name}.{kind}", stored.get_tensor(key).astype(np.float32))
+
+
+def convert(snapshot: Path, path: Path, architecture: str, add: Callable[[gguf.GGUFWriter, Path], None]) -> None:
+    if path.exists():
+        return
+    # Renamed when whole, so that an interrupted run leaves nothing that looks finished.
+    unfinished = path.with_suffix(".part")
+    writer = gguf.GGUFWriter(unfinished, architecture)
+    add(writer, snapshot)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -89,15 +151,24 @@ def convert(snapshot: Path, path: Path) -> None:
     unfinished.replace(path)
 
 
+def fetch(model: str, weights: str = "model.safetensors") -> Path:
+    patterns = ["config.json", "generation_config.json", "*token*.json", weights]
+    return Path(snapshot_download(model, allow_patterns=patterns, ignore_patterns="*/*.json", token=False))
+
+
+def link(path: Path, snapshot: Path) -> None:
+    if path.resolve() != snapshot.resolve():
+        path.unlink(missing_ok=True)
+        path.symlink_to(snapshot)
+
+
 def main(folder: Path) -> None:
-    snapshot = Path(
-        snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors"], ignore_patterns="*/*", token=False)
-    )
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "smol").unlink(missing_ok=True)
-    (folder / "smol").symlink_to(snapshot)
-    if not (folder / "smol.gguf").exists():
-        convert(snapshot, folder / "smol.gguf")
+    link(folder / "smol", fetch(CHAT_MODEL))
+    convert(folder / "smol", folder / "smol.gguf", "llama", add_llama)
+    for file, model in BERT_MODELS.items():
+        convert(fetch(model), folder / file, "bert", add_bert)
+    link(folder / "minilm", fetch(ONNX_MODEL, "onnx/model.onnx"))
 
 
 if __name__ == "__main__":
