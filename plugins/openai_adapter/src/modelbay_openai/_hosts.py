@@ -32,7 +32,7 @@ class Host:
     transcription_model: str | None = None
 
     def __init__(self, model: str, options: ServerOptions) -> None:
-        self.model = model
+        self.model = self.base_model = model
         self.base_url = options.base_url
         self.auth: Auth = KeyAuth(options.api_key)
         self.headers: Mapping[str, str] = {}
@@ -81,6 +81,7 @@ class _FirstPartyHost(_FamilyHost):
 
     def __init__(self, model: str, options: FamilyOptions, base_model: str) -> None:
         super().__init__(model, options)
+        self.base_model = base_model
         self.caching = caching_of(base_model)
         self.capabilities = capabilities_of(base_model)
 
@@ -109,7 +110,7 @@ class AzureHost(_FirstPartyHost):
     def url(self, path: str) -> str:
         if self._version in ("v1", "preview"):
             return f"{self._root}/v1/{path}" + ("?api-version=preview" if self._version == "preview" else "")
-        deployment = f"/deployments/{path_segment(self.model)}" if path == CHAT_PATH else ""
+        deployment = f"/deployments/{path_segment(self.model)}" if path in (CHAT_PATH, "embeddings") else ""
         return f"{self._root}{deployment}/{path}?api-version={self._version}"
 
     def realtime_url(self) -> str:

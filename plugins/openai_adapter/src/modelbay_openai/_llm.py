@@ -10,6 +10,8 @@ from modelbay import (
     Call,
     Capabilities,
     CapabilityError,
+    Embeddings,
+    EmbedRequest,
     InvalidOutputError,
     InvalidRequestError,
     LiveConfig,
@@ -26,8 +28,11 @@ from modelbay import (
 )
 from modelbay.wire import HttpLlm, Json, encode, parse_json, path_segment
 
+from ._embeddings import cut_to_fit, embeddings_body, read_embeddings
+from ._errors import classify
 from ._hosts import Host
 from ._options import ServerOptions
+from ._profile import PROFILES
 from ._strict import WRAPPER, rewrite
 
 #: Fields with which some server or gateway picks another model, at any depth.
@@ -46,6 +51,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
     path: ClassVar[str]
     #: Whether a strict schema must follow OpenAI's rules. A server that enforces any schema needs no rewrite.
     rewrites_schemas: ClassVar[bool] = True
+    profiles = PROFILES
     additive_fields = frozenset({"tools", "include"})
     reserved_fields = frozenset(
         {"stream", "messages", "input", "functions", "function_call", "background", "n", "n_cmpl"}
@@ -60,6 +66,10 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         # A gateway serves many vendors from one host, and neither API reads the other's state.
         return f"{super().origin}/{self.path}/{self.model}"
 
+    @property
+    def base_model(self) -> str:
+        return self.host.base_model
+
     def url(self, streaming: bool) -> str:
         return self.host.url(self.path)
 
@@ -71,6 +81,20 @@ class FamilyLlm(HttpLlm[ServerOptions]):
 
     async def probe(self) -> str:
         return await self.host.probe(self)
+
+    async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
+        async def embed(batch: EmbedRequest) -> Embeddings:
+            body = embeddings_body(self.model, batch, base64=self.profile.embedding_base64)
+            return read_embeddings(await self.post(self.host.url("embeddings"), body, call))
+
+        return await cut_to_fit(request, embed)
+
+    async def post(self, url: str, body: Json, call: Call) -> Any:
+        """The JSON that another endpoint of the server answers. A gateway may report an error with a 200."""
+        document = await self.fetch("POST", url, body, call=call)
+        if type(document) is dict and document.get("error") and (error := classify(200, document, {})):
+            raise self.clean(self.profile.classify(error))
+        return document
 
     def open_live(self, config: LiveConfig) -> AbstractAsyncContextManager[LiveSession]:
         from ._realtime import open_session
