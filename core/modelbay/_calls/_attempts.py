@@ -3,7 +3,8 @@
 from time import time
 from typing import Literal
 
-from modelbay._values import CHARS_PER_TOKEN, Attempt, CallError, CapabilityError, LlmResponse, Result, Usage
+from modelbay._values import CHARS_PER_TOKEN, Attempt, CallError, CapabilityError, LlmResponse, Result, Usage, printable
+from modelbay.secrets import redact
 
 from ._adapter import Adapter
 from ._call import Call
@@ -31,11 +32,21 @@ def record_failure(adapter: Adapter, call: Call, started: float, error: BaseExce
         own_name = adapter.model if adapter.name == adapter.model else f"{adapter.name} ({adapter.model})"
         error.source = error.source or own_name
         error.partial = partial = error.partial or partial
+        _redact_receipt(adapter, call)
         error.request_id, error.rate_limits = call.request_id, call.rate_limits
         message, param = error.message, error.param
     was_sent = sent and not isinstance(error, CapabilityError)
     attempt = _attempt(adapter, call, started, "failed" if was_sent else "skipped", partial)
     call.attempts.append(attempt.replace(error_type=type(error).__name__, error=message, param=param))
+
+
+def _redact_receipt(adapter: Adapter, call: Call) -> None:
+    """A server that echoes a refused key may do so in a header too."""
+    secrets = list(adapter.values_to_redact())
+    if call.request_id:
+        call.request_id = printable(redact(call.request_id, secrets))
+    if call.rate_limits:
+        call.rate_limits = {name: printable(redact(value, secrets)) for name, value in call.rate_limits.items()}
 
 
 def _attempt(

@@ -27,6 +27,7 @@ class Policy(Value, frozen=True, kw_only=True):
     """Handed to `BaseLlm.configure`. The fields mean what the catalog keys of the same names mean.
 
     Attributes:
+        fingerprint: A digest of all in the catalog that shapes this model's answers, for wrappers such as a cache.
         shapes: Response shapes that other plugins add for this provider.
         secrets: Every `Secret` in the entry's options, to be kept out of errors.
     """
@@ -43,5 +44,6 @@ class Policy(Value, frozen=True, kw_only=True):
     price: Price | None = None
     profile: dict[str, Any] | None = None
     space: str | None = None
+    fingerprint: str = ""
     shapes: tuple[Any, ...] = ()
     secrets: tuple[Any, ...] = ()

@@ -7,7 +7,6 @@ import os
 import ssl
 from collections.abc import Awaitable, Mapping
 from contextvars import ContextVar
-from pathlib import Path
 from time import monotonic
 from typing import Any
 from weakref import WeakSet
@@ -18,7 +17,6 @@ from yarl import URL
 from modelbay._runtime import Runtime
 from modelbay._values import CallError, ConnectionFailedError, ProtocolError
 
-from ._network import tls_context
 from ._options import PROXY_FORM, is_http_url
 from ._transport import MAX_BODY_BYTES, HttpRequest, HttpResponse, Transport
 
@@ -27,6 +25,11 @@ CONNECT_SECONDS = 10
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 _LARGE_BODY = 1 << 20
+#: Corporate proxies add long headers, and many.
+_MAX_HEADER_BYTES = 128 << 10
+_MAX_HEADERS = 512
+#: OpenSSL's codes for a certificate whose authority is unknown.
+_UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 #: How long a stream may take to end after its terminal event, before its connection is given up.
 _LINGER_SECONDS = 0.05
 #: A connection that was dead in the pool fails within a round trip. After this long, the server had the request.
@@ -58,6 +61,9 @@ def _new_session(connector: aiohttp.TCPConnector, *middlewares: aiohttp.ClientMi
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         middlewares=middlewares,
+        max_line_size=_MAX_HEADER_BYTES,
+        max_field_size=_MAX_HEADER_BYTES,
+        max_headers=_MAX_HEADERS,
     )
 
 
@@ -84,13 +90,13 @@ async def _refuse_redirects(request: aiohttp.ClientRequest, send: aiohttp.Client
 class AiohttpTransport(Transport):
     """Sends requests for one model. The pools belong to the runtime, and are keyed by host, TLS and proxy."""
 
-    def __init__(self, runtime: Runtime, ca_bundle: Path | None, proxy: str | None) -> None:
+    def __init__(self, runtime: Runtime, tls: ssl.SSLContext | None, proxy: str | None) -> None:
         if proxy and not is_http_url(proxy):
             error = ConnectionFailedError(f"the environment's proxy is not {PROXY_FORM}; correct it")
             error.retryable = False
             raise error
         self._runtime = runtime
-        self._tls: ssl.SSLContext | bool = tls_context(ca_bundle) if ca_bundle else True
+        self._tls: ssl.SSLContext | bool = tls or True
         self._proxy = proxy
 
     async def send(self, request: HttpRequest) -> HttpResponse:
@@ -164,5 +170,15 @@ def connection_error(error: BaseException, url: URL) -> CallError:
     failure = ConnectionFailedError(f"the connection to {url.origin()} failed: {detail or type(error).__name__}")
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         failure.retryable = False
-        failure.reworded(f"{failure.message}. For a private authority, set `ca_bundle`")
+        failure.reworded(f"{failure.message}. {_certificate_advice(error.certificate_error)}")
+    elif "CERTIFICATE_REQUIRED" in detail:
+        failure.retryable = False
+        failure.reworded(f"{failure.message}. The server wants a `client_certificate`")
     return failure
+
+
+def _certificate_advice(error: Exception) -> str:
+    if getattr(error, "verify_code", None) in _UNKNOWN_AUTHORITY:
+        return "For a private authority, set `ca_bundle`"
+    cause = getattr(error, "verify_message", "it is not valid")
+    return f"The certificate itself is at fault ({cause}), so its issuer must replace it; `ca_bundle` does not help"

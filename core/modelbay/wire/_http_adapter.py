@@ -202,7 +202,7 @@ class HttpAdapter(BaseLlm, ABC, Generic[OptionsT]):
 
     @cached_property
     def _aiohttp(self) -> AiohttpTransport:
-        return AiohttpTransport(self.runtime, self.options.ca_bundle, self.proxy)
+        return AiohttpTransport(self.runtime, self.options.tls_context(), self.proxy)
 
 
 async def _read_json(response: HttpResponse, call: Call) -> Any:

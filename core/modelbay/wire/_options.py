@@ -1,15 +1,26 @@
 """The options that every HTTP provider takes."""
 
 import re
+import ssl
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticKnownError
 
 from modelbay._options import LocalPath, Options
 from modelbay.secrets import Interpolated, Secret, SecretResolver
+
+from ._network import tls_context
 
 PROXY_FORM = "a URL such as http://user:password@host:3128, with the password percent-encoded"
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -70,6 +81,11 @@ class HttpOptions(Options):
     ca_bundle: LocalPath | None = Field(
         default=None, description="A PEM file of the only certificate authorities to trust."
     )
+    client_certificate: LocalPath | None = Field(
+        default=None, description="A PEM file of the certificate to show the server, with or without its key."
+    )
+    client_key: LocalPath | None = Field(default=None, description="A PEM file of that certificate's key.")
+    client_key_password: Secret | None = Field(default=None, description="The password of that key.")
     proxy: _Proxy | None = Field(
         default=None, description="An HTTP proxy's URL; as a secret reference if it has a password."
     )
@@ -84,13 +100,34 @@ class HttpOptions(Options):
     @classmethod
     def _check_ca_bundle(cls, path: Path | None, info: ValidationInfo) -> Path | None:
         if path and not SecretResolver.of(info.context).offline:
-            from ._network import tls_context
-
             try:
                 tls_context(path)
             except OSError as error:
                 raise ValueError(f"{path} is no readable PEM file of certificates: {error.strerror}") from None
         return path
+
+    @model_validator(mode="after")
+    def _check_client_certificate(self, info: ValidationInfo) -> Self:
+        resolver = SecretResolver.of(info.context)
+        if self.client_certificate is None:
+            if self.client_key or self.client_key_password:
+                raise ValueError("a client's key goes with a `client_certificate`; add it")
+        elif not (resolver.offline or resolver.stores_missing):
+            try:
+                self.tls_context()
+            except OSError as error:
+                cause = "" if isinstance(error, ssl.SSLError) else f" ({error.strerror})"
+                raise ValueError(
+                    f"`client_certificate` cannot be loaded{cause}. It takes a PEM certificate, with its key in "
+                    "the same file or in `client_key`, and `client_key_password` if that is encrypted"
+                ) from None
+        return self
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        """What these options say about TLS, or `None` for the system's defaults."""
+        if not (self.ca_bundle or self.client_certificate):
+            return None
+        return tls_context(self.ca_bundle, self.client_certificate, self.client_key, self.client_key_password)
 
 
 def _header_value(name: str, value: object, resolver: SecretResolver) -> Secret | str:
