@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ._meter import Meter, Totals
     from ._options import LocalPath, Options
     from ._plugins import ProviderFactory, RouteFactory, WrapperFactory, hookimpl
-    from ._registry import LlmRegistry, ProbeResult, load
+    from ._registry import Command, LlmRegistry, ProbeResult, load
     from ._routing import (
         BalanceLlm,
         FallbackLlm,
@@ -131,6 +131,7 @@ __all__ = [
     "CatalogError",
     "Citation",
     "CodeExecution",
+    "Command",
     "ConnectionFailedError",
     "ContextLengthError",
     "CountRequest",
@@ -264,7 +265,7 @@ _HOMES = {
     "_meter": ("Meter", "Totals"),
     "_options": ("LocalPath", "Options"),
     "_plugins": ("RouteFactory", "WrapperFactory", "ProviderFactory", "hookimpl"),
-    "_registry": ("LlmRegistry", "ProbeResult", "load"),
+    "_registry": ("Command", "LlmRegistry", "ProbeResult", "load"),
     "_routing": ("Route", "Wrapper", "BalanceLlm", "FallbackLlm", "HedgeLlm", "LimitedLlm", "RetryLlm", "RouterLlm"),
     "secrets": ("Secret", "SecretDocument", "SecretError", "SecretStore"),
 }

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
-from importlib import metadata
+from typing import cast
+
+import importlib_metadata as metadata
 
 PROVIDERS = "modelbay.providers"
 PLUGINS = "modelbay.plugins"
+COMMANDS = "modelbay.commands"
+
+_CORE_REQUIREMENT = re.compile(r"^Requires-Dist: *(modelbay(?![\w.-]).*)", re.IGNORECASE | re.MULTILINE)
 
 
 class InstalledPlugin:
@@ -30,7 +36,17 @@ class InstalledPlugin:
     def _metadata(self) -> dict[str, str]:
         # Parsed on demand, since a healthy boot never needs it.
         fields = self._owner.metadata
-        return {key: fields[key] for key in ("Name", "Version") if key in fields}
+        return {key: fields[key] for key in ("Name", "Version") if fields and key in fields}
+
+    @property
+    def core_requirements(self) -> list[str]:
+        """What its distribution asks of modelbay itself, such as `modelbay>=0.1`."""
+        return _CORE_REQUIREMENT.findall(_headers(self._owner))
+
+    @property
+    def provider_names(self) -> set[str]:
+        """The providers of the same distribution."""
+        return set(self._owner.entry_points.select(group=PROVIDERS).names)
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version}"
@@ -51,8 +67,8 @@ def installed_plugins() -> list[InstalledPlugin]:
 
 def scan() -> dict[str, dict[str, list[InstalledPlugin]]]:
     """For each group and name, the distributions that claim it."""
-    found: dict[str, dict[str, list[InstalledPlugin]]] = {PROVIDERS: {}, PLUGINS: {}}
-    for owner in metadata.distributions():
+    found: dict[str, dict[str, list[InstalledPlugin]]] = {PROVIDERS: {}, PLUGINS: {}, COMMANDS: {}}
+    for owner in cast(Iterable[metadata.Distribution], metadata.distributions()):
         try:
             if "[modelbay." not in (owner.read_text("entry_points.txt") or ""):
                 continue
@@ -68,6 +84,15 @@ def scan() -> dict[str, dict[str, list[InstalledPlugin]]]:
                 if len(claims) > 1:
                     claims.sort(key=lambda claim: claim.distribution)
     return found
+
+
+def core_version() -> str:
+    return metadata.version("modelbay")
+
+
+def _headers(owner: metadata.Distribution) -> str:
+    """Its metadata without the README, as text: the full parser would slow every boot."""
+    return (owner.read_text("METADATA") or "").partition("\n\n")[0]
 
 
 def canonical(distribution: str) -> str:

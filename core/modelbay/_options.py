@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+from pydantic import BaseModel, ConfigDict, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
+from modelbay._folders import InheritedText
 from modelbay.secrets import SecretResolver
 
 
@@ -15,9 +16,10 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
 
 
-def _beside_catalog(path: Path, info: ValidationInfo) -> Path:
-    return SecretResolver.of(info.context).folder / os.path.expanduser(path)
+def _beside_catalog(written: object, to_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Path:
+    folder = written.folder if isinstance(written, InheritedText) else SecretResolver.of(info.context).folder
+    return folder / os.path.expanduser(Path(to_path(written)))
 
 
-#: A path that, if relative, is relative to the catalog file.
-LocalPath = Annotated[Path, AfterValidator(_beside_catalog)]
+#: A path that, if relative, is relative to the catalog file that it stands in.
+LocalPath = Annotated[Path, WrapValidator(_beside_catalog)]

@@ -96,7 +96,7 @@ def test_a_misspelt_key_at_any_depth_gets_the_nearest(problems, keys, nearest):
         ("- {name: '{tenant}/a', tenants: [../x], provider: acme, target: m}", "tenant's name"),
         (f"models: [{GOOD}]", "not permitted"),
         (f"providers: [acme]\nmodels: [{GOOD}]\nplugin: []", "Did you mean 'plugins'"),
-        (f"providers: {{acme: {{api_key: 'env:X'}}}}\nmodels: [{GOOD}]", "from, opts"),
+        (f"providers: {{acme: {{api_key: 'env:X'}}}}\nmodels: [{GOOD}]", "opts, from"),
         (f"version: 2\nproviders: [acme]\nmodels: [{GOOD}]", "version 1"),
         ("- name:\xa0fast", "no-break space"),
         ("- name: fast\n  provider: acme\n  target: \u201cm\u201d", "curly quotes"),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from modelbay._agents import AgentFiles
-from modelbay._registry import Boot
+from modelbay._registry import Boot, NamesOnly
 from modelbay.testing import Canned, LoopbackVendor
 from support import google_wire
 from support.google_tokens import key_file, token_server
@@ -107,7 +107,7 @@ def test_one_line_moves_fast_and_the_agent_that_inherits_it(prod):
 @pytest.mark.parametrize("env", ["dev", "staging", "prod"])
 def test_each_catalog_has_the_agents_models(env):
     boot = Boot(EXAMPLE / f"catalog-{env}.yaml", offline=True)
-    assert boot.problems + AgentFiles(EXAMPLE, boot.registry).problems == []
+    assert boot.problems + AgentFiles(EXAMPLE, NamesOnly(boot.catalog.names)).problems == []
 
 
 @pytest.mark.filterwarnings("ignore")  # ADK warns of its own deprecated and experimental parts

@@ -79,7 +79,7 @@ def test_a_faulty_plugin_is_named_and_leaves_no_hook(tmp_path, plugin, words):
     boot = Boot(path, plugins={"acme": acme, "odd": plugin()})
     (problem,) = boot.problems
     assert problem.line == 2 and "'odd'" in problem.cause and words in problem.cause
-    assert boot.registry.get("a").observers == ()
+    assert boot.services.observers == []
 
 
 def test_an_observer_hears_of_each_call_and_one_that_raises_fails_none(boot_acme, vendor, caplog):

@@ -51,6 +51,10 @@ class AgentFiles:
             self._place(spec, None, None, 0) for spec in Reader(self.problems, self.warnings).roots(Path(path))
         ]
 
+    @property
+    def model_names(self) -> set[str]:
+        return {spec.model for spec in self._checked if spec.model}
+
     def build(self) -> AgentTree:
         """The agents that use a model, each resolved unless its model is code. Workflows are left to the host."""
         detached: list[LlmAgent] = []

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from modelbay._values import CatalogError, Problem, suggestion
-from modelbay.secrets import Interpolated
 
-from ._checker import Checker
-from ._entries import Entry, Permit, read_entry
+from ._checker import Checker, catalog_error
+from ._data import DATA
+from ._entries import Entry, Permit, ProviderPermit, read_entry
+from ._layers import CatalogData, Layer, read_layers
+from ._merging import for_tenant, overlaid, with_defaults
 from ._names import BadNameError, NameTable
+from ._permits import provider_of, read_permits
 from ._routes import check_routes
 from ._variables import Variables, is_unset
-from ._yaml import List, Map, read_yaml, rewritten, size_of
+from ._yaml import List, Map, size_of
 
 MAX_ENTRIES = 100_000
-MAX_TENANT_VALUES = 5_000_000
-_SECTIONS = ("providers", "plugins", "models", "version")
+MAX_REPEATED_VALUES = 5_000_000
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+#: What an entry keeps when the program replaces its model.
+_KEPT_BY_OVERRIDE = ("name", "owner", "tenants", "settings", "timeout", "retries", "price", "limits", "wrap", "space")
+
+Source = str | os.PathLike[str] | CatalogData | None
 
 
 def catalog_path(path: str | os.PathLike[str] | None = None, env: str | None = None) -> Path:
@@ -35,38 +40,52 @@ def catalog_path(path: str | os.PathLike[str] | None = None, env: str | None = N
     return Path(f"catalog-{env}.yaml" if env else "catalog.yaml")
 
 
+def chosen_source(source: Source, env: str | None = None) -> Path | CatalogData:
+    """The data itself, or else the file that `catalog_path` picks."""
+    return catalog_path(source, env) if isinstance(source, str | os.PathLike | None) else source
+
+
 class ModelCatalog:
     """Which plugins may be imported, and which names exist.
+
+    Args:
+        source: A path, or the catalog as data. Without it, the file that `catalog_path` picks.
+        replaced: Names whose models the program supplies.
 
     Attributes:
         providers: The permitted providers, by name.
         plugins: The other permitted plugins.
-        entries: In the file's order, with tenants spelt out.
+        idle_providers: Those not to import, since only entries that are replaced, or only a base, named them.
+        entries: In the files' order, with tenants spelt out and their providers' defaults filled in.
         problems: What is wrong so far. `from_file` raises them; boot first adds its own.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Source = None, *, env: str | None = None, replaced: Collection[str] = ()) -> None:
+        chosen = chosen_source(source, env)
+        self.path, data = (chosen, None) if isinstance(chosen, Path) else (Path(DATA), chosen)
         self.problems: list[Problem] = []
-        self.providers: dict[str, Permit] = {}
-        self.plugins: dict[str, Permit] = {}
         self.entries: list[Entry] = []
         self.names: NameTable[Entry] = NameTable()
-        self.checker = Checker(str(path), self.problems)
-        self.variables = Variables(str(path), self.problems)
-        self._tenant_values = 0
-        if not os.path.exists(path):
-            fix = "Give its path, or write a first one with `modelbay init`."
-            others = [other.name for other in path.parent.glob("*.y*ml")] if os.path.isdir(path.parent) else []
-            raise CatalogError([Problem("there is no such catalog", suggestion(path.name, others) or fix, str(path))])
-        self._read(read_yaml(path, self.problems, self.variables.expand))
+        self.checker = Checker(str(self.path), self.problems)
+        self._variables = Variables(str(self.path), self.problems)
+        self._repeated_values = 0
+        self._nodes: list[Map] = []
+        layers = read_layers(self.path, data, self.checker, self._variables)
+        self.has_bases = len(layers) > 1
+        self.providers = read_permits(ProviderPermit, "providers", layers, self.checker)
+        self.plugins = read_permits(Permit, "plugins", layers, self.checker)
+        self._read_entries(layers)
+        self.idle_providers = self._inherited_providers(layers)
+        self._replace(replaced)
+        if self.idle_providers:
+            self.idle_providers -= {provider_of(node) for node in self._nodes}
         check_routes(self.entries, self.names, self.checker)
         self._check_extra_scopes()
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str] | None = None, *, env: str | None = None) -> ModelCatalog:
         """The catalog that `catalog_path` picks, with its structure checked but not its providers' options."""
-        catalog = cls(catalog_path(path, env))
+        catalog = cls(path, env=env)
         if catalog.problems:
             raise catalog_error(catalog.problems)
         return catalog
@@ -78,102 +97,120 @@ class ModelCatalog:
 
     def options_of(self, entry: Entry) -> Map:
         """An entry's `opts` over its provider's. Mappings merge key by key, and `null` takes a default away."""
-        defaults = self.providers[entry.provider or ""].opts
+        defaults = self.providers[entry.provider].opts if entry.provider in self.providers else None
         if defaults and entry.tenant:
-            defaults = _for_tenant(defaults, entry.tenant)
-        options = _overlaid(defaults or Map(), entry.opts or Map())
+            defaults = for_tenant(defaults, entry.tenant)
+        options = overlaid(defaults or Map(), entry.opts or Map())
         options.line = entry.line_of("opts")
         return options
 
-    def _read(self, document: Any) -> None:
-        report = self.checker.report
-        is_bare = isinstance(document, List)
-        models = document
-        if isinstance(document, Map) and "name" not in document:
-            for key in document:
-                # As in other tools, a key that starts with "x-" is a place to keep anchors.
-                if key not in _SECTIONS and not key.startswith("x-"):
-                    self.checker.unknown_key(document.lines[key], key, _SECTIONS)
-            if document.get("version", 1) != 1:
-                report(document.lines["version"], "this release reads catalogs of version 1", "Upgrade modelbay.")
-            for section, permits in (("providers", self.providers), ("plugins", self.plugins)):
-                for name, permit in self._permits(document, section):
-                    if permits.setdefault(name, permit) is not permit:
-                        report(permit.line, f"{name[:80]!r} is listed twice under `{section}`", "Keep one.")
-            models = document.get("models")
-        if not (isinstance(models, List) and models):
-            fix = "Write a list of entries, each starting with `- name:`, alone or under `models`."
-            report(getattr(models, "line", 1), "the catalog has no list of models", fix)
-            return
-        for index, node in enumerate(models):
-            if not isinstance(node, Map):
-                report(models.lines[index], "an entry must be a mapping", "Write `- name: ...` with its keys below it.")
-                continue
-            for spelt_out in self._tenants(node):
-                self._permit(spelt_out, is_bare)
-                if entry := read_entry(spelt_out, self.checker):
-                    self._add(entry)
+    def provider_names_behind(self, name: str) -> list[str]:
+        """The names of the provider entries that a call to `name` can reach, the primary first."""
+        found, seen, pending = [], set(), [name]
+        while pending:
+            name = pending.pop()
+            if name not in seen and (entry := self.find(name)):
+                seen.add(name)
+                found += [name] if entry.provider else []
+                pending += reversed(entry.members)
+        return found
 
-    def _permits(self, document: Map, section: str) -> Iterator[tuple[str, Permit]]:
-        listed = document.get(section) or List()
-        if not isinstance(listed, List | Map):
-            self.checker.report(
-                document.lines[section], f"`{section}` is a list of names, or a mapping", f"Write [{listed}]."
-            )
+    def unset_variables(self, *, plugins_only: bool = False) -> list[Problem]:
+        """Those in what is in use. An entry that has been replaced needs none."""
+        nodes = [permit.node for permit in self.plugins.values()]
+        if not plugins_only:
+            nodes += [permit.node for name, permit in self.providers.items() if name not in self.idle_providers]
+            nodes += self._nodes
+        return self._variables.unset(nodes)
+
+    def _read_entries(self, layers: list[Layer]) -> None:
+        #: Each entry so far: its name as written, with any {tenant}, and its keys.
+        merged: list[tuple[str, Map]] = []
+        for layer in layers:
+            own = [(str(node.get("name")), each) for node in self._models(layer) for each in self._tenants(node)]
+            if layer.is_bare:
+                self._permit_named_providers([node for _, node in own])
+            names = {name for written, node in own for name in (written, str(node.get("name")))}
+            merged = [(written, node) for written, node in merged if names.isdisjoint((written, str(node.get("name"))))]
+            merged += own
+        # A host that keeps its catalog as data starts with providers and no models.
+        may_be_empty = self.path == Path(DATA) and not layers[-1].is_bare and layers[-1].models == []
+        if not (may_be_empty or any(layer.models for layer in layers)):
+            self._report_no_models(layers[-1])
+        defaults = {name: permit.node.without("from", "opts") for name, permit in self.providers.items()}
+        for _, node in merged:
+            self._nodes.append(self._with_defaults(node, defaults))
+            if entry := read_entry(self._nodes[-1], self.checker):
+                self._add(entry)
+
+    def _models(self, layer: Layer) -> Iterator[Map]:
+        if layer.models and not isinstance(layer.models, List):
+            self._report_no_models(layer)
             return
-        for index, item in enumerate(listed if isinstance(listed, List) else [listed]):
-            if isinstance(item, str):
-                yield str(item), _permit_at(listed.lines[index])
-                continue
-            if not isinstance(item, Map):
-                self.checker.report(listed.lines[index], f"`{section}` lists names", "Write a name here.")
-                continue
-            for name, node in item.items():
-                permit = self.checker.struct(Permit, node, f"{section}.{name}") if isinstance(node, Map) else None
-                if not isinstance(node, Map | None):
-                    self.checker.report(
-                        item.lines[name], f"{section}.{name} must be a mapping", "Write `from`, `opts` or nothing."
-                    )
-                yield name, _permit_at(item.lines[name], permit)
+        for index, node in enumerate(layer.models or ()):
+            if isinstance(node, Map):
+                yield node
+            else:
+                fix = "Write `- name: ...` with its keys below it."
+                self.checker.report(layer.models.lines[index], "an entry must be a mapping", fix)
+
+    def _report_no_models(self, layer: Layer) -> None:
+        fix = "Write a list of entries, each starting with `- name:`, alone or under `models`."
+        line = getattr(layer.models, "line", layer.sections.lines.get("models", 1))
+        self.checker.report(line, "the catalog has no list of models", fix)
 
     def _tenants(self, node: Map) -> Iterator[Map]:
         tenants = node.get("tenants")
         if not (isinstance(tenants, List) and tenants):
             yield node
             return
+        line = node.lines["tenants"]
         if "{tenant}" not in str(node.get("name")):
-            self.checker.report(node.lines["tenants"], "`tenants` needs {tenant} in the name", 'Write "{tenant}/fast".')
+            self.checker.report(line, "`tenants` needs {tenant} in the name", 'Write "{tenant}/fast".')
             return
-        template = Map().at(node.line)
-        for key in node:
-            if key != "tenants":
-                template.take(node, key)
+        template = node.without("tenants")
         permit = self.providers.get(str(node.get("provider")))
-        self._tenant_values += len(tenants) * size_of([template, permit and permit.opts])
-        if self._tenant_values > MAX_TENANT_VALUES:
-            cause = f"the catalog grows through tenants by over {MAX_TENANT_VALUES:,} values"
-            self.checker.report(node.lines["tenants"], cause, "Shorten the entries that are repeated, or split it.")
-            raise catalog_error(self.problems)
+        self._count_repeats(len(tenants) * size_of([template, permit and permit.opts]), "tenants", line)
         for index, tenant in enumerate(tenants):
             tenant = tenants.written.get(index, tenant)
             if not (isinstance(tenant, str) and _WORD.fullmatch(tenant)):
+                self.checker.problems += self._variables.unset_in(tenant, tenants.lines[index])
                 self.checker.report(
                     tenants.lines[index], "a tenant's name has letters, digits, '.', '_' and '-' only", "Rename it."
                 )
                 continue
-            spelt_out = _for_tenant(template, tenant)
-            spelt_out["tenants"], spelt_out.lines["tenants"] = [str(tenant)], node.lines["tenants"]
+            spelt_out = for_tenant(template, tenant)
+            spelt_out["tenants"], spelt_out.lines["tenants"] = [str(tenant)], line
             yield spelt_out
 
-    def _permit(self, node: Map, is_bare: bool) -> None:
-        provider = node.written.get("provider", node.get("provider"))
-        if not isinstance(provider, str) or provider in self.providers or is_unset(provider):
-            return
-        if is_bare:
-            self.providers[str(provider)] = _permit_at(node.lines["provider"])
-        else:
+    def _count_repeats(self, values: int, how: str, line: int) -> None:
+        self._repeated_values += values
+        if self._repeated_values > MAX_REPEATED_VALUES:
+            cause = f"the catalog grows through {how} by over {MAX_REPEATED_VALUES:,} values"
+            self.checker.report(line, cause, "Shorten what is repeated, or split the catalog.")
+            raise catalog_error(self.problems)
+
+    def _permit_named_providers(self, nodes: list[Map]) -> None:
+        for node in nodes:
+            provider = provider_of(node)
+            if provider is not None and provider not in self.providers:
+                self.providers[provider] = ProviderPermit(node=Map().at(node.lines["provider"]))
+
+    def _with_defaults(self, node: Map, by_provider: Mapping[str, Map]) -> Map:
+        provider = provider_of(node)
+        if provider is None:
+            return node
+        if provider not in by_provider:
             fix = suggestion(provider, self.providers) or "Add it under `providers`."
             self.checker.report(node.lines["provider"], f"the provider {provider[:80]!r} is not permitted", fix)
+            return node
+        defaults = by_provider[provider]
+        if not defaults:
+            return node
+        self._count_repeats(size_of(defaults), "its providers' defaults", node.line)
+        tenants = node.get("tenants")
+        is_spelt_out = type(tenants) is list
+        return with_defaults(node, for_tenant(defaults, node["tenants"][0]) if is_spelt_out else defaults)
 
     def _add(self, entry: Entry) -> None:
         if len(self.entries) == MAX_ENTRIES:
@@ -184,52 +221,46 @@ class ModelCatalog:
             self.names.add(entry.name, entry)
         except BadNameError as error:
             other = self.names.clash(entry.name)
-            where = f" (also on line {self.names[other].line_of()})" if other else ""
+            where = f" (also {self._place_beside(self.names[other].line_of(), entry.line_of())})" if other else ""
             if not is_unset(entry.node["name"]):
                 self.checker.report(entry.line_of(), error.cause + where, error.fix)
 
+    def _place_beside(self, line: int, beside: int) -> str:
+        is_same_file = getattr(line, "file", None) == getattr(beside, "file", None)
+        return f"on line {line}" if is_same_file else f"at {self.checker.place(line)}"
+
+    def _inherited_providers(self, layers: list[Layer]) -> set[str]:
+        if len(layers) == 1:
+            return set()
+        return self.providers.keys() - read_permits(ProviderPermit, "providers", layers[-1:], Checker("", [])).keys()
+
+    def _replace(self, names: Collection[str]) -> None:
+        """Leave each of these entries without a kind, and with only the keys that apply to any model."""
+        if not names:
+            return
+        replacements = {}
+        for name in names:
+            entry = self.names[name] if name in self.names else self.find(name)
+            if entry is None:
+                self.checker.report(None, f"cannot override {name!r}: it is not in the catalog", self.names.hint(name))
+                continue
+            node = entry.node.without(*entry.node.keys() - _KEPT_BY_OVERRIDE)
+            node["name"] = name
+            replacements[name] = self.checker.struct(Entry, node, node=node) or entry
+            if entry.provider:
+                self.idle_providers.add(entry.provider)
+        kept = [entry for entry in self.entries if entry.name not in replacements]
+        self._nodes = [node for node in self._nodes if str(node.get("name")) not in replacements]
+        self._nodes += [entry.node for entry in replacements.values()]
+        self.entries, self.names = [], NameTable()
+        for entry in (*kept, *replacements.values()):
+            self._add(entry)
+
     def _check_extra_scopes(self) -> None:
         for entry in self.entries:
-            if entry.provider and entry.settings and not is_unset(entry.node["provider"]):
+            if entry.settings and not is_unset(entry.node.get("provider")):
                 for scope in entry.settings.extra or ():
                     if scope != entry.provider and scope not in self.providers and not self.find(scope):
                         cause = f"`settings.extra` has fields for {scope[:80]!r}, which is no provider or entry here"
-                        self.checker.report(entry.line_of("settings"), cause, f"Put them under {entry.provider!r}.")
-
-
-def catalog_error(problems: list[Problem]) -> CatalogError:
-    """Each problem once, file by file, in the order of their lines."""
-    files = {file: index for index, file in enumerate(dict.fromkeys(problem.file for problem in problems))}
-    return CatalogError(sorted(dict.fromkeys(problems), key=lambda problem: (files[problem.file], problem.line or 0)))
-
-
-def _permit_at(line: int, permit: Permit | None = None) -> Permit:
-    permit = permit or Permit()
-    permit.__dict__["line"] = line
-    return permit
-
-
-def _for_tenant(node: Map, tenant: str) -> Map:
-    def fill_in(text: str) -> str:
-        if "{tenant}" not in text:
-            return text
-        filled = type(text)(text.replace("{tenant}", tenant))
-        if isinstance(text, Interpolated):
-            filled.__dict__.update(text.__dict__, written=text.written.replace("{tenant}", tenant))
-        return filled
-
-    filled: Map = rewritten(node, fill_in)
-    return filled
-
-
-def _overlaid(base: Map, top: Map) -> Map:
-    result: Map = Map().at(getattr(top, "line", 0))
-    for key in base:
-        result.take(base, key)
-    for key, value in top.items():
-        result.take(top, key)
-        if isinstance(value, Map) and isinstance(base.get(key), Map):
-            result[key] = _overlaid(base[key], value)
-        elif value is None and key in base:
-            del result[key], result.lines[key]
-    return result
+                        fix = f"Put them under {entry.provider!r}." if entry.provider else "Name a member's provider."
+                        self.checker.report(entry.line_of("settings"), cause, fix)

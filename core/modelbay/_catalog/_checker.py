@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import msgspec
 
 from modelbay._calls import Seconds
-from modelbay._values import ModelbayError, Problem, Settings, suggestion
+from modelbay._values import CatalogError, ModelbayError, Problem, Settings, suggestion
 
-from ._variables import is_unset
-from ._yaml import List, Located, Map, Place, key_name, line_of, plain
+from ._variables import waits_on_a_variable
+from ._yaml import List, Located, Map, Place, key_name, line_of, plain, problem_at
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -34,16 +34,30 @@ _INVALID = object()
 
 
 class Checker:
-    """Collects the problems of one file."""
+    """Collects the problems of one file and its bases.
+
+    Attributes:
+        unknown_keys: How many it has reported so far.
+    """
 
     def __init__(self, file: str, problems: list[Problem]) -> None:
         self.file = file
         self.problems = problems
+        self.unknown_keys = 0
 
     def report(self, line: int | None, cause: str, fix: str = "") -> None:
-        self.problems.append(Problem(cause, fix, self.file, line))
+        self.problems.append(self.problem(line, cause, fix))
+
+    def problem(self, line: int | None, cause: str, fix: str = "") -> Problem:
+        return problem_at(line, self.file, cause, fix)
+
+    def place(self, line: int) -> str:
+        """Such as `base.yaml:12`."""
+        problem = self.problem(line, "")
+        return f"{problem.file}:{problem.line}" if problem.line else str(problem.file)
 
     def unknown_key(self, line: int, key: str, known: Iterable[str], where: str = "") -> None:
+        self.unknown_keys += 1
         known = list(known)
         habit = _HABITS.get(key) if "target" in known else None
         fix = habit or suggestion(key, known) or (f"The keys here are: {', '.join(known)}." if known else "Remove it.")
@@ -54,10 +68,14 @@ class Checker:
             fix = f"Write `{name}: value`, with a colon and a space."
         self.report(line, f"unknown key {name!r}{where and f' in {where}'}", fix)
 
-    def struct(self, kind: type[StructT], node: Map, where: str = "") -> StructT | None:
-        """A `kind` made of the keys of `node` that are right, or `None` if it cannot do without the others."""
-        fields = _fields(kind)
-        values = {}
+    def struct(self, kind: type[StructT], node: Map, where: str = "", /, **given: object) -> StructT | None:
+        """A `kind` made of the keys of `node` that are right, or `None` if it cannot do without the others.
+
+        Args:
+            given: The values of those of its fields that are no keys.
+        """
+        fields = _fields(kind, *given)
+        values = dict(given)
         for key, value in node.items():
             if key not in fields:
                 self.unknown_key(node.lines[key], key, fields, where)
@@ -93,7 +111,7 @@ class Checker:
                 return msgspec.convert(plain(candidate), kind, strict=False)
             except msgspec.ValidationError as error:
                 problem = str(error) if candidate is value else problem
-        if not _waits_on_a_variable(value):
+        if not waits_on_a_variable(value):
             self.report(node.lines[key], f"`{where}` is wrong: {_in_plain_words(problem)}", _fix_for(options))
         return _INVALID
 
@@ -135,15 +153,21 @@ class Checker:
         elif fault["type"] == "missing":
             if not suggestion(path, node.keys() - kind.model_fields.keys()):
                 self.report(line, f"`{path}` is missing from {where}", "Add it.")
-        elif not _waits_on_a_variable(fault["input"]):
+        elif not waits_on_a_variable(fault["input"]):
             message = fault["msg"].removeprefix("Value error, ")
             fix = "Write each key with a colon and a space." if place and ":" in str(place[-1]) else ""
             self.report(line, f"`{path}` in {where}: {message}" if path else f"{where}: {message}", fix)
 
 
+def catalog_error(problems: list[Problem]) -> CatalogError:
+    """Each problem once, file by file, in the order of their lines."""
+    files = {file: index for index, file in enumerate(dict.fromkeys(problem.file for problem in problems))}
+    return CatalogError(sorted(dict.fromkeys(problems), key=lambda problem: (files[problem.file], problem.line or 0)))
+
+
 @cache
-def _fields(kind: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
-    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
+def _fields(kind: type[msgspec.Struct], *omitted: str) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(kind) if field.name not in omitted}
 
 
 def _keys_at(kind: Any, place: Place) -> list[str]:
@@ -178,12 +202,6 @@ def _with_text_at(node: Any, place: Place) -> Any:
     copy.__dict__.update(node.__dict__)
     copy[key] = changed  # type: ignore[index]
     return copy
-
-
-def _waits_on_a_variable(value: object) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_waits_on_a_variable, value.values() if isinstance(value, dict) else value))
-    return is_unset(value)
 
 
 def _in_plain_words(problem: str) -> str:

@@ -1,7 +1,7 @@
 """The keys of a catalog, and the rules on which go together."""
 
 import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct, field
 
@@ -9,19 +9,18 @@ from modelbay._calls import DEFAULT_COOLDOWN_SECONDS, Limits, Seconds, Timeouts
 from modelbay._values import Capabilities, Price, Settings
 
 from ._checker import Checker
-from ._yaml import Map
+from ._yaml import List, Map
 
 _Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 _Weight = Annotated[float, Meta(ge=0, le=1e9)]
+_Retries = Annotated[int, Meta(ge=0, le=100)]
 
-#: For each kind of entry, the keys that it alone takes.
+#: For each kind of entry, the keys that only some kinds take.
 KINDS = {
     "provider": (
         "target",
         "opts",
-        "settings",
         "retries",
-        "timeout",
         "require_usage",
         "allow_empty",
         "capabilities",
@@ -34,30 +33,69 @@ KINDS = {
     "hedge": ("hedge_after",),
     "balance": ("cooldown",),
     "router": ("choose",),
+    "route": ("members", "opts"),
 }
-_KIND_OF_KEY = {key: kind for kind, keys in KINDS.items() for key in keys}
+_KIND_OF_KEY = {key: kind for kind, keys in reversed(KINDS.items()) for key in keys}
+#: For a kind of entry, the key that it cannot do without, and what that holds.
+_NEEDED = {
+    "provider": ("target", "the provider's name for the model"),
+    "hedge": ("hedge_after", "in seconds"),
+    "router": ("choose", "as module:function"),
+    "route": ("members", "a list of names"),
+}
 
 
-class Permit(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=True):
-    """Leave to import a provider or another plugin."""
+class _Keys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    #: As it stands in the file, with the line of each key.
+    node: Map
+    opts: Map | None = None
+
+
+class Permit(_Keys, frozen=True, kw_only=True):
+    """Permission to import a plugin."""
 
     pin: str | None = field(default=None, name="from")
-    opts: Map | None = None
 
     @property
     def line(self) -> int:
-        return int(self.__dict__["line"])
+        return self.node.line
+
+    def __repr__(self) -> str:
+        # Not the options: they may hold a literal secret.
+        return f"<Permit from={self.pin!r}>"
 
 
-class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=True, repr_omit_defaults=True):
+class ProviderPermit(Permit, frozen=True, kw_only=True):
+    """Permission to import a provider, with defaults for the keys of its entries."""
+
+    settings: Settings | None = None
+    retries: _Retries | None = None
+    timeout: Timeouts | Seconds | None = None
+    require_usage: bool | None = None
+    allow_empty: bool | None = None
+    capabilities: Capabilities | None = None
+    price: Price | None = None
+    profile: dict[str, Any] | None = None
+    owner: str | None = None
+    limits: Limits | None = None
+    wrap: tuple[Any, ...] | None = None
+
+
+class Wrap(NamedTuple):
+    """One item of an entry's `wrap`."""
+
+    name: str
+    opts: Map
+
+
+class Entry(_Keys, frozen=True, kw_only=True):
     """One name and what it means. An entry with `tenants` becomes one of these for each."""
 
     name: str
     provider: str | None = None
     target: str | None = None
-    opts: Map | None = None
     settings: Settings | None = None
-    retries: Annotated[int, Meta(ge=0, le=100)] = 2
+    retries: _Retries = 2
     timeout: Timeouts | Seconds | None = None
     require_usage: bool | None = None
     allow_empty: bool = False
@@ -73,6 +111,9 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
     cooldown: Seconds = DEFAULT_COOLDOWN_SECONDS
     router: _Names | None = None
     choose: Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+$")] | None = None
+    route: str | None = None
+    route_members: _Names | None = field(default=None, name="members")
+    wrap: tuple[Any, ...] | None = None
     owner: str | None = None
     tenants: _Names | None = None
     limits: Limits | None = None
@@ -80,7 +121,7 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
 
     @property
     def kind(self) -> str | None:
-        """`provider`, `alias`, `fallback`, `hedge`, `balance` or `router`."""
+        """`provider`, `alias`, `fallback`, `hedge`, `balance`, `router` or `route`."""
         return next((kind for kind in KINDS if getattr(self, kind) is not None), None)
 
     @property
@@ -88,7 +129,13 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
         """The names that this entry passes calls on to."""
         if self.alias is not None:
             return (self.alias,)
-        return tuple(self.fallback or self.hedge or self.balance or self.router or ())
+        return tuple(self.fallback or self.hedge or self.balance or self.router or self.route_members or ())
+
+    @property
+    def wrappers(self) -> list[Wrap]:
+        """The items of `wrap` that are well formed, outermost first."""
+        items = self.node["wrap"] if self.wrap else List()
+        return [wrap for index in range(len(items)) if (wrap := _wrap_at(items, index))]
 
     @property
     def is_prefix(self) -> bool:
@@ -106,12 +153,6 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
             else Timeouts(**{"total": self.timeout} if self.timeout else {})
         )
 
-    @property
-    def node(self) -> Map:
-        """The entry as it stands in the file."""
-        node: Map = self.__dict__["node"]
-        return node
-
     def line_of(self, key: str = "name") -> int:
         return self.node.lines.get(key, self.node.line)
 
@@ -122,13 +163,16 @@ class Entry(Struct, frozen=True, kw_only=True, dict=True, forbid_unknown_fields=
 
 def read_entry(node: Map, checker: Checker) -> Entry | None:
     """The entry as far as it is right, so that later checks can still find its other mistakes."""
-    earlier = len(checker.problems)
-    entry = checker.struct(Entry, node)
+    earlier = checker.unknown_keys
+    entry = checker.struct(Entry, node, node=node)
     if entry is None:
         return None
-    entry.__dict__["node"] = node
     # A misspelt key is reported already, and would be reported again as a missing one.
-    all_keys_known = all("unknown key" not in problem.cause for problem in checker.problems[earlier:])
+    all_keys_known = checker.unknown_keys == earlier
+    for index in range(len(entry.wrap or ())):
+        if _wrap_at(node["wrap"], index) is None:
+            fix = "Write `- cache` or `- cache: {ttl: 60}`."
+            checker.report(node["wrap"].lines[index], "an item of `wrap` is one name, alone or with its options", fix)
     kinds = [kind for kind in KINDS if node.get(kind) is not None]
     if len(kinds) > 1:
         checker.report(
@@ -141,20 +185,30 @@ def read_entry(node: Map, checker: Checker) -> Entry | None:
     return entry
 
 
+def _wrap_at(items: List, index: int) -> Wrap | None:
+    item, line = items[index], items.lines[index]
+    if isinstance(item, str):
+        return Wrap(item, Map().at(line))
+    if isinstance(item, Map) and len(item) == 1:
+        [(name, opts)] = item.items()
+        if isinstance(opts, Map | None):
+            return Wrap(name, opts or Map().at(line))
+    return None
+
+
 def _check_keys(entry: Entry, kind: str, node: Map, checker: Checker, all_keys_known: bool) -> None:
     name = repr(entry.name)
     for key in node:
-        if _KIND_OF_KEY.get(key, kind) != kind:
+        if key in _KIND_OF_KEY and key not in KINDS[kind]:
             fix = f"Move it to an entry that has `{_KIND_OF_KEY[key]}`."
             checker.report(node.lines[key], f"`{key}` has no effect on {name}, which has `{kind}`", fix)
-    needed = {"provider": None if entry.is_prefix else "target", "hedge": "hedge_after", "router": "choose"}.get(kind)
-    if needed and node.get(needed) in (None, "") and all_keys_known:
-        what = {
-            "target": "the provider's name for the model",
-            "hedge_after": "in seconds",
-            "choose": "as module:function",
-        }
-        checker.report(node.line, f"{name} has no `{needed}`", f"Add it: {what[needed]}.")
+    if kind in _NEEDED and all_keys_known and not (kind == "provider" and entry.is_prefix):
+        needed, what = _NEEDED[kind]
+        if node.get(needed) in (None, ""):
+            checker.report(node.line, f"{name} has no `{needed}`", f"Add it: {what}.")
+    if kind != "provider" and isinstance(entry.timeout, Timeouts) and node["timeout"].keys() != {"total"}:
+        fix = "Write the seconds alone, and set `idle` and `first_output` on its members."
+        checker.report(entry.line_of("timeout"), f"the `timeout` of {name} can only be a total", fix)
     if entry.is_prefix and (kind != "provider" or entry.target):
         checker.report(
             entry.line_of(),

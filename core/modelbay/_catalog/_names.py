@@ -32,6 +32,10 @@ class NameTable(Generic[T]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._all)
 
+    def __contains__(self, name: str) -> bool:
+        """Whether exactly this name or prefix is here."""
+        return name in self._all
+
     def __getitem__(self, name: str) -> T:
         return self._all[name]
 

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from modelbay._values import Problem
 from modelbay.secrets import Interpolated
+
+from ._yaml import List, Map, problem_at
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\})?")
 
@@ -16,7 +18,7 @@ class Variables:
     def __init__(self, file: str, problems: list[Problem]) -> None:
         self._file = file
         self._problems = problems
-        self._incomplete: list[tuple[Interpolated, int]] = []
+        self._any_unset = False
 
     def expand(self, text: str, line: int) -> str:
         if "${" not in text:
@@ -27,7 +29,7 @@ class Variables:
             name, default = match[1], match[2]
             if match[0] == "${":
                 fix = "Write ${NAME} or ${NAME:-default}, or $${ for the two characters themselves."
-                self._problems.append(Problem("a variable is not well formed", fix, self._file, line))
+                self._problems.append(problem_at(line, self._file, "a variable is not well formed", fix))
             if name is None:
                 return "${"
             if default is not None:
@@ -38,18 +40,32 @@ class Variables:
 
         value = Interpolated(_VARIABLE.sub(value_of, text))
         value.written, value.unset = text, tuple(unset)
-        if unset:
-            self._incomplete.append((value, line))
+        self._any_unset |= bool(unset)
         return value
 
-    def unset(self) -> Iterator[Problem]:
+    def unset(self, nodes: Iterable[Map]) -> list[Problem]:
         """Ask after the options are validated: by then, secret fields have claimed the variables that are theirs."""
-        for value, line in self._incomplete:
-            for name in () if value.is_secret else value.unset:
+        if not self._any_unset:
+            return []
+        return list(dict.fromkeys(problem for node in nodes for problem in self.unset_in(node, node.line)))
+
+    def unset_in(self, value: object, line: int) -> Iterator[Problem]:
+        if isinstance(value, Map | List):
+            for key, item in value.items() if isinstance(value, Map) else enumerate(value):
+                yield from self.unset_in(item, value.lines[key])
+        elif isinstance(value, Interpolated) and is_unset(value):
+            for name in value.unset:
                 fix = f"Set it, or give a default: ${{{name}:-value}}."
-                yield Problem(f"the variable {name} is not set", fix, self._file, line)
+                yield problem_at(line, self._file, f"the variable {name} is not set", fix)
 
 
 def is_unset(value: object) -> bool:
     """Whether `value` waits on a variable, so that judging it would only repeat that problem."""
     return isinstance(value, Interpolated) and bool(value.unset) and not value.is_secret
+
+
+def waits_on_a_variable(value: object) -> bool:
+    """`is_unset`, at any depth."""
+    if isinstance(value, dict | list):
+        return any(map(waits_on_a_variable, value.values() if isinstance(value, dict) else value))
+    return is_unset(value)

@@ -32,6 +32,24 @@ _NO_KEY = object()
 Place = Sequence[str | int]
 
 
+class Line(int):
+    """A line of another file than the one that was asked for. In a catalog given as data it is 0."""
+
+    file: str
+
+    @classmethod
+    def of(cls, number: int, file: str) -> Line:
+        line = cls(number)
+        line.file = file
+        return line
+
+
+def problem_at(line: int | None, file: str, cause: str, fix: str = "") -> Problem:
+    if isinstance(line, Line):
+        return Problem(cause, fix, line.file, int(line) or None)
+    return Problem(cause, fix, file, line)
+
+
 class Located:
     """Where each value of a container stands and, for numbers and booleans, how it was spelt."""
 
@@ -50,6 +68,14 @@ class Map(dict[str, Any], Located):
         self.written.pop(key, None)
         if key in other.written:
             self.written[key] = other.written[key]
+
+    def without(self, *keys: str) -> Map:
+        """A copy that lacks `keys`."""
+        copy: Map = Map().at(self.line)
+        for key in self:
+            if key not in keys:
+                copy.take(self, key)
+        return copy
 
 
 class List(list[Any], Located):
@@ -103,15 +129,18 @@ def plain(node: Any) -> Any:
     return str.__str__(node) if isinstance(node, str) else node
 
 
-def read_yaml(path: Path, problems: list[Problem], text: Callable[[str, int], str] | None = None) -> Any:
+def read_yaml(
+    path: Path, problems: list[Problem], text: Callable[[str, int], str] | None = None, *, is_base: bool = False
+) -> Any:
     """The document in `path`. Duplicate keys go to `problems`; `text` may replace each text value, given its line.
 
     Unquoted values are numbers, booleans or null as in JSON, and so is `.5`: `off`, `012` and dates are text.
+    With `is_base`, each line is a `Line`, which names its file.
 
     Raises:
         CatalogError: The file cannot be read at all.
     """
-    builder = _Builder(str(path), problems, text)
+    builder = _Builder(str(path), problems, text, is_base)
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -156,8 +185,11 @@ class _Frame:
 class _Builder:
     """Builds from the parser's events, so that a limit stops the work at the point where it is passed."""
 
-    def __init__(self, file: str, problems: list[Problem], text: Callable[[str, int], str] | None) -> None:
+    def __init__(
+        self, file: str, problems: list[Problem], text: Callable[[str, int], str] | None, is_base: bool
+    ) -> None:
         self._file = file
+        self._is_base = is_base
         self._problems = problems
         self._text = text
         self._stack = [_Frame(List().at(1), None, 0)]
@@ -172,6 +204,8 @@ class _Builder:
     def build(self, events: Iterator[Any]) -> Any:
         for event in events:
             kind, line = type(event), event.start_mark.line + 1
+            if self._is_base:
+                line = Line.of(line, self._file)
             if getattr(event, "tag", None) not in _STANDARD_TAGS:
                 raise self.fatal("uses a YAML tag", "Remove the `!` tag; for a variable, write ${NAME}.", line)
             if kind is yaml.ScalarEvent:

@@ -7,7 +7,7 @@ from ._parser import WrongUsageError, flag, option
 
 
 @commands.add(
-    flag("--offline", help="check structure only: read no secret, build no model"),
+    flag("--offline", help="read no secret and need no variable"),
     flag("--probe", help="ask each vendor, for free, whether its model is ready"),
     option("--timeout", type=seconds, default=10, metavar="SECONDS", help="for each probe (default: 10)"),
     option("--agents", type=Path, metavar="DIR", help="check these agent files, or this one, too"),
@@ -94,8 +94,7 @@ def schema(catalog: Path | None, env: str | None) -> None:
     from ._schema import catalog_schema
 
     # A catalog with mistakes is the one that needs an editor's help, so they do not stop this.
-    boot = Boot(catalog, env=env, offline=True)
-    with boot.registry:
+    with Boot(catalog, env=env, offline=True) as boot:
         show_json(catalog_schema(boot))
     if boot.problems:
         note("the catalog has problems, and a plugin that did not load is not in the schema; see `modelbay check`.")

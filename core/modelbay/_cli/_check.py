@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from modelbay._agents import AgentFiles, PlacedAgent
-from modelbay._catalog import ModelCatalog, catalog_error
-from modelbay._registry import Boot, ProbeResult
+from modelbay._agents import PlacedAgent
+from modelbay._catalog import ModelCatalog, catalog_error, catalog_path
+from modelbay._registry import Adapters, Boot, LlmRegistry, NamesOnly, ProbeResult, Recipe, start
 from modelbay._values import CatalogError, Problem
 
 from ._models import real_models
@@ -32,12 +32,14 @@ def check(
     trees: list[dict[str, Any]] = []
     probes: list[ProbeResult] = []
     try:
-        boot = Boot(path, env=env, offline=offline)
-        with boot.registry as registry:
+        recipe = Recipe(catalog_path(path, env), agents)
+        registry, boot = (LlmRegistry(), Boot(recipe.source, offline=True)) if offline else start(recipe)
+        with boot if offline else registry:
             warnings = boot.warnings
-            if files := agents and AgentFiles(agents, registry):
-                boot.problems += files.problems
-                warnings += files.warnings
+            if offline:
+                Adapters(boot).check_offline()
+            files = recipe.agent_files(NamesOnly(boot.catalog.names, registry), boot)
+            if files:
                 trees = [_agent(boot.catalog, placed) for placed in files.roots]
             if not (boot.problems or offline):
                 if files:
@@ -70,7 +72,7 @@ def check(
     if not as_json:
         catalog = boot.catalog
         counts = f"{counted(len(catalog.entries), 'name')}, {counted(len(catalog.providers), 'provider')}"
-        show(f"{catalog.path} is ok: {counts}{'; no secret was read and no model built' if offline else ''}.")
+        show(f"{catalog.path} is ok: {counts}{'; no secret was read' if offline else ''}.")
 
 
 def _show_findings(trees: list[dict[str, Any]], probes: list[ProbeResult], warnings: list[Problem]) -> None:

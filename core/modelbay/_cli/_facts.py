@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from modelbay._catalog import Entry
+from modelbay._catalog import Entry, List, Map
 from modelbay._registry import Boot
 from modelbay.secrets import Interpolated, Secret
 
@@ -17,40 +18,47 @@ _ONE_VARIABLE = re.compile(r"\$\{\w+\}")
 _PATH_OR_URL = re.compile(r"(?:file|https?):(?!.*(?::-|@)).*")
 
 
-class Fact(NamedTuple):
+@dataclass
+class Fact:
     """`written` is for comparing, and may be a secret. Only `shown` may be printed."""
 
     shown: str
     written: str
+    line: int | None = field(default=None, compare=False)
 
 
 def offline_boot(path: Path | None, env: str | None = None) -> Boot:
     """A catalog without problems, and so without a pasted key among the options in use."""
     boot = Boot(path, env=env, offline=True)
     boot.raise_problems()
+    boot.lifetime.retire()
     return boot
 
 
 def entry_facts(boot: Boot, entry: Entry) -> dict[str, Fact]:
     """Its keys as they are written, so that no variable's value shows, and its options with the provider's defaults."""
-    keys = {key: value for key, value in entry.node.items() if key not in ("name", "opts", "tenants")}
-    facts = dict(flattened("", keys, PUBLIC))
-    if entry.provider in boot.catalog.providers:
-        facts.update(flattened("opts", boot.catalog.options_of(entry), boot.options.get(entry.name, UNKNOWN)))
+    facts = dict(flattened("", entry.node.without("name", "opts", "tenants", "wrap"), PUBLIC))
+    options = boot.routes[entry.name][1] if entry.name in boot.routes else boot.options.get(entry.name, UNKNOWN)
+    facts.update(flattened("opts", boot.catalog.options_of(entry), options))
+    if entry.wrap:
+        facts.update(flattened("wrap", [wrap.name for wrap in entry.wrappers], PUBLIC, entry.line_of("wrap")))
+        for wrap, (_, options) in zip(entry.wrappers, boot.wrappers.get(entry.name, ()), strict=False):
+            facts.update(flattened(f"wrap.{wrap.name}", wrap.opts, options))
     return facts
 
 
-def flattened(key: str, value: object, validated: Any) -> Iterator[tuple[str, Fact]]:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from flattened(f"{key}.{name}" if key else name, item, _part_of(validated, name))
-    elif isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+def flattened(key: str, value: object, validated: Any, line: int | None = None) -> Iterator[tuple[str, Fact]]:
+    lines = value.lines if isinstance(value, Map | List) else {}
+    if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
         facts = [_fact(item, _part_of(validated, index)) for index, item in enumerate(value)]
-        yield key, Fact(f"[{', '.join(f.shown for f in facts)}]", repr([f.written for f in facts]))
-    elif isinstance(value, list):
-        yield from flattened(key, dict(enumerate(value)), validated)
+        yield key, Fact(f"[{', '.join(f.shown for f in facts)}]", repr([f.written for f in facts]), line)
+    elif isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from flattened(
+                f"{key}.{name}" if key else str(name), item, _part_of(validated, name), lines.get(name)
+            )
     elif value is not None:
-        yield key, _fact(value, validated)
+        yield key, replace(_fact(value, validated), line=line)
 
 
 def _part_of(validated: Any, key: str | int) -> Any:

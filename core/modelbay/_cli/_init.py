@@ -25,7 +25,8 @@ def init(path: Path, provider: str | None, target: str | None) -> None:
     if os.path.lexists(path):
         raise UsageError(f"{path} exists already, and is left as it is. Name another file with --catalog or --env.")
     provider = provider or _simplest_provider()
-    factory = PluginLoader({}).load(provider, None, is_provider=True).provider_factory()
+    loader = PluginLoader({})
+    factory = loader.provider_factory(loader.load(provider, None, is_provider=True))
     variables = {key: _variable(provider, key) for key in _needed(factory.options)}
     known_target = target or factory.starter_target
     lines = [

@@ -6,6 +6,8 @@ import io
 import os
 import sys
 
+from modelbay._folders import router_folder
+
 from . import _call_commands, _catalog_commands  # noqa: F401  (importing them fills `commands`)
 from ._arguments import commands
 
@@ -17,7 +19,7 @@ def main() -> None:
     # Spares the exit a walk over every imported object, which takes a tenth of a second.
     atexit.register(gc.freeze)
     try:
-        commands.run(sys.argv[1:])
+        _run(sys.argv[1:])
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
@@ -39,3 +41,14 @@ def main() -> None:
             raise
         sys.exit(1)
     sys.exit(0)
+
+
+def _run(arguments: list[str]) -> None:
+    if not sys.flags.safe_path:
+        router_folder.set(os.getcwd())
+    if arguments and arguments[0] in commands:
+        commands.run(arguments)
+    else:
+        from ._plugin_commands import run_or_explain
+
+        run_or_explain(arguments)

@@ -11,15 +11,9 @@ def real_model(entry: Entry, name: str) -> str:
 
 def real_models(catalog: ModelCatalog, name: str) -> list[str]:
     """Each `provider:model` that a call to `name` can reach, the primary first. The catalog may have mistakes."""
-    found, seen, pending = [], set(), [name]
-    while pending:
-        name = pending.pop()
-        if name not in seen and (entry := catalog.find(name)):
-            seen.add(name)
-            if entry.provider:
-                found.append(f"{entry.provider}:{real_model(entry, name)}")
-            pending += reversed(entry.members)
-    return list(dict.fromkeys(found))
+    entries = {behind: catalog.find(behind) for behind in catalog.provider_names_behind(name)}
+    models = (f"{entry.provider}:{real_model(entry, behind)}" for behind, entry in entries.items() if entry)
+    return list(dict.fromkeys(models))
 
 
 def list_models(catalog: ModelCatalog, as_json: bool) -> None:
@@ -29,7 +23,7 @@ def list_models(catalog: ModelCatalog, as_json: bool) -> None:
     rows = [
         (
             entry.name,
-            entry.provider or entry.kind,
+            entry.provider or entry.route or entry.kind,
             real_model(entry, entry.name) if entry.provider else ", ".join(entry.members),
             entry.owner,
             entry.retires,

@@ -1,7 +1,7 @@
 """A small layer on argparse that lets each command be a function with its options declared above it."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -39,10 +39,13 @@ class Commands:
 
         return add
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._commands
+
     def run(self, arguments: Sequence[str]) -> None:
         name = arguments[0] if arguments else ""
         if name not in self._commands:
-            self._explain(arguments[:1])
+            self.explain(arguments[:1], {})
         handler, declarations = self._commands[name]
         # Not a subparser, since those take no options between their positional arguments.
         parser = argparse.ArgumentParser(f"modelbay {name}", description=handler.__doc__, allow_abbrev=False)
@@ -57,22 +60,24 @@ class Commands:
         except WrongUsageError as error:
             parser.error(str(error))
 
-    def _explain(self, arguments: Sequence[str]) -> NoReturn:
-        """Shows the help, the version or what is wrong, and exits."""
+    def explain(self, arguments: Sequence[str], others: Mapping[str, str]) -> NoReturn:
+        """Shows the help, the version or what is wrong, and exits. `others` describes further commands."""
         parser = argparse.ArgumentParser("modelbay", description=self._description, allow_abbrev=False)
         parser.add_argument("--version", action="store_true", help="print the version")
         commands = parser.add_subparsers(title="commands", metavar="COMMAND")
         for name, (handler, _) in self._commands.items():
             commands.add_parser(name, help=handler.__doc__)
+        for name, description in others.items():
+            commands.add_parser(name, help=description.replace("%", "%%"))
         given, unknown = parser.parse_known_args(arguments)
         if unknown:
             parser.error(f"options follow the command: modelbay COMMAND {unknown[0]}")
         if given.version:
-            from importlib.metadata import version
+            from modelbay._installed import core_version
 
             from ._output import show
 
-            show(f"modelbay {version('modelbay')}")
+            show(f"modelbay {core_version()}")
             parser.exit()
         parser.exit(2, parser.format_help())
 

@@ -4,19 +4,21 @@ from typing import Any
 
 import msgspec
 
-from modelbay._catalog import Entry
+from modelbay._catalog import KINDS, Entry, ProviderPermit
 from modelbay._registry import Boot
 from modelbay._values import Json
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 _NULL = {"type": "null"}
 _YES_OR_NO = {"enum": ["yes", "no", "on", "off"]}
-_KINDS = ("provider", "alias", "fallback", "hedge", "balance", "router")
 
 
 def catalog_schema(boot: Boot) -> Json:
     """Both forms of a catalog, with the options of the providers and plugins that this one permits."""
-    _, structs = msgspec.json.schema_components([Entry], schema_hook=lambda _: {"type": "object"})
+    _, structs = msgspec.json.schema_components([Entry, ProviderPermit], schema_hook=lambda _: {"type": "object"})
+    for keys in (structs["Entry"], structs["ProviderPermit"]):
+        del keys["properties"]["node"]
+        keys["required"].remove("node")
     definitions = {name: _as_yaml_has_it(schema, optional=False) for name, schema in structs.items()}
     permitted = boot.permitted
     providers = {
@@ -24,27 +26,41 @@ def catalog_schema(boot: Boot) -> Json:
         for name, factory in permitted.factories.items()
     }
     plugins = {
-        name: _options(f"plugin.{name}", plugin.options_model(), definitions)
-        for name, plugin in permitted.plugins.items()
+        name: _options(f"plugin.{name}", permitted.options_models.get(name), definitions) for name in permitted.plugins
     }
-    entry = definitions["Entry"]
-    entry["properties"]["provider"] = {"anyOf": [{"enum": sorted(providers)}, _VARIABLE]}
-    entry["oneOf"] = [{"required": [kind]} for kind in _KINDS]
-    for name, options in providers.items():
-        entry.setdefault("allOf", []).append(
-            {
-                "if": {"properties": {"provider": {"const": name}}, "required": ["provider"]},
-                "then": {"properties": {"opts": options}},
-            }
-        )
+    routes = {name: _options(f"route.{name}", each.options, definitions) for name, each in boot.services.routes.items()}
+    wrappers = {
+        name: _options(f"wrapper.{name}", factory.options, definitions)
+        for name, factory in boot.services.wrappers.items()
+        if not factory.covers_every_call
+    }
+    entry, defaults = definitions["Entry"], definitions.pop("ProviderPermit")["properties"]
+    wrap_item = {"anyOf": [_one_of(wrappers), _mapping(wrappers) | {"minProperties": 1, "maxProperties": 1}]}
+    entry["properties"]["wrap"] = defaults["wrap"] = {"type": ["array", "null"], "items": wrap_item}
+    entry["oneOf"] = [{"required": [kind]} for kind in KINDS]
+    for key, choices in (("provider", providers), ("route", routes)):
+        entry["properties"][key] = _one_of(choices)
+        for name, options in choices.items():
+            entry.setdefault("allOf", []).append(
+                {
+                    "if": {"properties": {key: {"const": name}}, "required": [key]},
+                    "then": {"properties": {"opts": options}},
+                }
+            )
     models = {"type": "array", "items": {"$ref": "#/$defs/Entry"}, "minItems": 1}
-    sections = {"version": {"const": 1}, "providers": _permits(providers), "plugins": _permits(plugins)}
+    sections = {
+        "version": {"const": 1},
+        "extends": {"type": "string"},
+        "providers": _permits(providers, defaults),
+        "plugins": _permits(plugins, {}),
+    }
+    needed = {"anyOf": [{"required": ["models"]}, {"required": ["extends"]}], "patternProperties": {"^x-": {}}}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "modelbay catalog",
         "if": {"type": "array"},
         "then": models,
-        "else": _mapping({**sections, "models": models}) | {"required": ["models"], "patternProperties": {"^x-": {}}},
+        "else": _mapping({**sections, "models": models}) | needed,
         "$defs": definitions,
     }
 
@@ -53,15 +69,19 @@ def _mapping(properties: Json) -> Json:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _permits(options: dict[str, Json]) -> Json:
+def _one_of(names: Json) -> Json:
+    return {"anyOf": [{"enum": sorted(names)}, _VARIABLE]}
+
+
+def _permits(options: dict[str, Json], defaults: Json) -> Json:
     """A mapping by name, or a list of names and such mappings."""
     permits = {
-        name: _mapping({"from": {"type": "string"}, "opts": opts}) | {"type": ["object", "null"]}
+        name: _mapping({**defaults, "from": {"type": "string"}, "opts": opts}) | {"type": ["object", "null"]}
         for name, opts in options.items()
     }
     item = {
         "if": {"type": "string"},
-        "then": {"anyOf": [{"enum": sorted(options)}, _VARIABLE]},
+        "then": _one_of(options),
         "else": _mapping(permits),
     }
     return _mapping(permits) | {"type": ["object", "array", "null"], "items": item}

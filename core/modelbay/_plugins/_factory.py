@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from modelbay._calls import BaseLlm
+from modelbay._routing import Route
 
 OptionsT = TypeVar("OptionsT")
 
@@ -38,26 +39,45 @@ class WrapperFactory(Generic[OptionsT]):
 
     Args:
         options: The pydantic model that validates those options.
-        build: Takes the model to wrap and the options, and returns a new `Wrapper`.
-    """
-
-    def __init__(self, name: str, options: type[OptionsT], build: Callable[[BaseLlm, OptionsT], BaseLlm]) -> None:
-        self.name = name
-        self.options: Any = options
-        self.build = build
-
-
-class RouteFactory(Generic[OptionsT]):
-    """Builds a kind of route.
-
-    Args:
-        options: The pydantic model that validates the route's options.
-        build: Takes the members and the options, and returns a new `Route`.
+        build: Takes the model to wrap and the options, and returns a new `Wrapper`. A `ValueError` from it is
+            shown as the entry's problem.
+        close: Releases what the wrappers share, once the registry has no more use for them.
     """
 
     def __init__(
-        self, name: str, options: type[OptionsT], build: Callable[[Sequence[BaseLlm], OptionsT], BaseLlm]
+        self,
+        name: str,
+        options: type[OptionsT],
+        build: Callable[[Route, OptionsT], Route],
+        *,
+        close: Callable[[], object] | None = None,
     ) -> None:
+        self.name = name
+        self.options: Any = options
+        self.build = build
+        self.close = close
+        self.covers_every_call = False
+
+    @staticmethod
+    def for_every_call(
+        name: str, build: Callable[[Route], Route], *, close: Callable[[], object] | None = None
+    ) -> "WrapperFactory[Any]":
+        """A wrapper that no entry names: each call passes it once, at the name that the caller asked for."""
+        factory: WrapperFactory[Any] = WrapperFactory(name, object, lambda llm, _: build(llm), close=close)
+        factory.covers_every_call = True
+        return factory
+
+
+class RouteFactory(Generic[OptionsT]):
+    """Builds a kind of route, which an entry uses with `route: name`, `members` and `opts`.
+
+    Args:
+        options: The pydantic model that validates the entry's `opts`.
+        build: Takes the members and the options, and returns a new `Route`. A `ValueError` from it is shown as
+            the entry's problem.
+    """
+
+    def __init__(self, name: str, options: type[OptionsT], build: Callable[[Sequence[Route], OptionsT], Route]) -> None:
         self.name = name
         self.options: Any = options
         self.build = build

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -13,10 +13,15 @@ if TYPE_CHECKING:
     from modelbay._calls import LimitStore, Observer
     from modelbay.secrets import SecretStore
 
-    from ._factory import ProviderFactory
+    from ._factory import ProviderFactory, RouteFactory, WrapperFactory
 
 hookspec = pluggy.HookspecMarker("modelbay")
 hookimpl = pluggy.HookimplMarker("modelbay")
+
+
+@hookspec
+def modelbay_hookspecs() -> Iterable[Callable[..., object]] | None:
+    """Functions whose names and arguments declare hooks of this plugin's own, for `call_hook` to call."""
 
 
 @hookspec
@@ -47,3 +52,17 @@ def modelbay_observer(options: Any) -> Observer | None:
 @hookspec
 def modelbay_limit_store(options: Any) -> LimitStore | None:
     """Where request and token limits are counted, instead of in this process."""
+
+
+@hookspec
+def modelbay_wrapper(
+    options: Any, call_hook: Callable[..., list[Any]]
+) -> WrapperFactory[Any] | Sequence[WrapperFactory[Any]] | None:
+    """One wrapper or several. An offline check asks too, so open nothing here."""
+
+
+@hookspec
+def modelbay_route(
+    options: Any, call_hook: Callable[..., list[Any]]
+) -> RouteFactory[Any] | Sequence[RouteFactory[Any]] | None:
+    """One kind of route or several. An offline check asks too, so open nothing here."""

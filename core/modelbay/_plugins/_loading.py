@@ -1,143 +1,53 @@
-"""Importing one permitted plugin, and a typed front for its hooks."""
+"""Finding and importing one permitted plugin."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cache
+from typing import Any
 
-import pluggy
+from modelbay._installed import PLUGINS, PROVIDERS, InstalledPlugin, canonical, core_version, scan
+from modelbay._values import suggestion
 
-from modelbay._calls import LimitStore, Observer
-from modelbay._installed import PLUGINS, PROVIDERS, InstalledPlugin, canonical, scan
-from modelbay._values import ModelbayError, suggestion
-from modelbay.secrets import SecretStore, redact, secrets_in
-
-from . import _hookspecs
 from ._factory import ProviderFactory
+from ._manager import Hooks, Plugin, PluginError
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-T = TypeVar("T")
-
-_HOOK_NAMES = tuple(name for name in vars(_hookspecs) if name.startswith("modelbay_"))
-
-
-class PluginError(ModelbayError):
-    """A plugin is missing, ambiguous or broken. Boot reports it as a problem of the catalog."""
-
-    def __init__(self, cause: str, fix: str) -> None:
-        super().__init__(f"{cause}. {fix}")
-        self.cause = cause
-        self.fix = fix
-
-
-class Plugin:
-    """A loaded plugin. It has a pluggy manager to itself, so a failure names it and leaves none of its hooks behind.
-
-    Attributes:
-        installed: Where it came from, or `None` for one that the program supplied.
-    """
-
-    def __init__(self, name: str, namespace: object, installed: InstalledPlugin | None) -> None:
-        self.name = name
-        self.namespace = namespace
-        self.installed = installed
-        self._manager = pluggy.PluginManager("modelbay")
-        self._manager.add_hookspecs(_hookspecs)
-        try:
-            self._manager.register(namespace, name)
-            hooks = [caller.name for caller in self._manager.get_hookcallers(namespace) or ()]
-            if unknown := sorted(set(hooks).difference(_HOOK_NAMES)):
-                self._check_pending(unknown[0])
-        except pluggy.PluginValidationError as error:
-            raise self._broken(f"has a hook that does not fit: {' '.join(str(error).split())}") from None
-        self.has_secret_store = "modelbay_secret_store" in hooks
-        if not hooks:
-            raise self._broken("implements no hook; mark each with @modelbay.hookimpl")
-
-    def __str__(self) -> str:
-        return f"{self.name!r} from {self.installed or 'this program'}"
-
-    def provider_factory(self) -> ProviderFactory[Any]:
-        factory = self._result("modelbay_provider_factory", ProviderFactory, provider=self.name)
-        if factory is None:
-            raise self._broken("gives no factory from modelbay_provider_factory")
-        self._check_model(factory.options)
-        return factory
-
-    def response_shapes(self, provider: str) -> list[Any]:
-        shapes = self._results("modelbay_response_shapes", provider=provider)
-        try:
-            shapes = [shape for result in shapes for shape in result]
-            if all(isinstance(shape, type) and shape.name and shape.version for shape in shapes):  # type: ignore[attr-defined]
-                return shapes
-        except (TypeError, AttributeError):
-            pass
-        raise self._broken("must give ResponseShape classes, each with a name and a version")
-
-    def options_model(self) -> type[BaseModel] | None:
-        model = self._result("modelbay_plugin_options", type)
-        return model and self._check_model(model)
-
-    def secret_store(self, options: object) -> SecretStore | None:
-        return self._result("modelbay_secret_store", SecretStore, options=options)  # type: ignore[type-abstract]
-
-    def observer(self, options: object) -> Observer | None:
-        return self._result("modelbay_observer", Observer, options=options)
-
-    def limit_store(self, options: object) -> LimitStore | None:
-        return self._result("modelbay_limit_store", LimitStore, options=options)  # type: ignore[type-abstract]
-
-    def _result(self, hook: str, kind: type[T], **arguments: object) -> T | None:
-        results = self._results(hook, **arguments)
-        if len(results) > 1 or (results and not isinstance(results[0], kind)):
-            raise self._broken(f"must return one {kind.__name__} from {hook}, not {type(results[0]).__name__}")
-        return results[0] if results else None
-
-    def _results(self, hook: str, **arguments: object) -> list[Any]:
-        try:
-            return list(getattr(self._manager.hook, hook)(**arguments))
-        except Exception as error:
-            values = [value for secret in secrets_in(arguments) for value in secret.values_to_redact()]
-            detail = redact(f"{type(error).__name__}: {error}", values)
-        raise self._broken(f"failed in {hook}: {detail}")
-
-    def _check_model(self, model: Any) -> type[BaseModel]:
-        from pydantic import BaseModel
-
-        if not (isinstance(model, type) and issubclass(model, BaseModel)):
-            raise self._broken("must give its options as a pydantic model")
-        return model
-
-    def _check_pending(self, hook: str) -> None:
-        try:
-            self._manager.check_pending()
-        except pluggy.PluginValidationError:
-            hint = suggestion(hook, _HOOK_NAMES).rstrip("?")
-            raise self._broken(f"implements the unknown hook {hook!r}" + (hint and f" ({hint.lower()}?)")) from None
-
-    def _broken(self, what: str) -> PluginError:
-        return PluginError(f"the plugin {self} {what}", "Repair or upgrade it, or take it out of the catalog.")
+_RELEASE = r"\d+(?:\.\d+){0,2}"
+#: As wheels write `modelbay>=0.1,<0.2`.
+_USUAL_BOUNDS = re.compile(rf"modelbay<(?P<below>{_RELEASE}),>=(?P<least>{_RELEASE})")
 
 
 class PluginLoader:
-    """Imports the plugins that it is asked for, and no others. `supplied` stands in for installed ones by name."""
+    """Imports the plugins that it is asked for, and no others. `supplied` stands in for installed ones by name.
+
+    Attributes:
+        hooks: Has every plugin that has been loaded.
+    """
 
     def __init__(self, supplied: Mapping[str, object]) -> None:
+        self.hooks = Hooks()
         self._supplied = supplied
         self._installed = scan()
 
+    @property
+    def provider_names(self) -> set[str]:
+        """Permitted or not."""
+        return {*self._installed[PROVIDERS], *self._supplied}
+
     def load(self, name: str, pin: str | None, *, is_provider: bool) -> Plugin:
         if name in self._supplied:
-            return Plugin(name, self._supplied[name], None)
-        installed = self._choose(name, pin, is_provider)
-        try:
-            namespace = installed.entry_point.load()
-        except (Exception, SystemExit) as error:
-            cause = f"the plugin {name!r} from {installed} failed to import: {type(error).__name__}: {error}"
-            raise PluginError(cause, "Repair or reinstall it, or take it out of the catalog.") from None
-        return Plugin(name, namespace, installed)
+            plugin = Plugin(name, self._supplied[name], None)
+        else:
+            installed = self._choose(name, pin, is_provider)
+            plugin = Plugin(name, import_entry_point(installed), installed)
+        self.hooks.register(plugin)
+        return plugin
+
+    def provider_factory(self, plugin: Plugin) -> ProviderFactory[Any]:
+        factory = self.hooks.one(plugin, "modelbay_provider_factory", ProviderFactory, provider=plugin.name)
+        if factory is None:
+            raise plugin.broken("gives no factory from modelbay_provider_factory")
+        plugin.check_model(factory.options)
+        return factory
 
     def _choose(self, name: str, pin: str | None, is_provider: bool) -> InstalledPlugin:
         kind, group, other = ("provider", PROVIDERS, PLUGINS) if is_provider else ("plugin", PLUGINS, PROVIDERS)
@@ -160,6 +70,40 @@ class PluginLoader:
                 f"the {kind} {name!r} is claimed by {listed}", "Choose one with `from`, or uninstall the other."
             )
         return claims[0]
+
+
+def import_entry_point(installed: InstalledPlugin) -> Any:
+    """Raise a `PluginError` if it fails to import, or was made for another version of the core."""
+    who = f"the plugin {installed.name!r} from {installed}"
+    for requirement in installed.core_requirements:
+        if not _core_satisfies(requirement):
+            cause = f"{who} needs {requirement}, but this is modelbay {core_version()}"
+            raise PluginError(cause, "Install versions of the two that fit together.")
+    try:
+        return installed.entry_point.load()
+    except (Exception, SystemExit) as error:
+        cause = f"{who} failed to import: {type(error).__name__}: {error}"
+    raise PluginError(cause, "Repair or reinstall it, or take it out of the catalog.")
+
+
+@cache
+def _core_satisfies(requirement: str) -> bool:
+    # Importing `packaging` would add a tenth to every start, so the usual bounds are compared here.
+    usual = _USUAL_BOUNDS.fullmatch(requirement)
+    if usual and re.fullmatch(_RELEASE, core_version()):
+        return _numbers(usual["least"]) <= _numbers(core_version()) < _numbers(usual["below"])
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        wanted = Requirement(requirement)
+    except InvalidRequirement:
+        return False
+    applies = wanted.marker is None or wanted.marker.evaluate({"extra": ""})
+    return not applies or wanted.specifier.contains(core_version(), prereleases=True)
+
+
+def _numbers(release: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in f"{release}.0.0".split(".")[:3])
 
 
 def _pinned(claims: list[InstalledPlugin], pin: str) -> list[InstalledPlugin]:

@@ -1,50 +1,61 @@
-"""From a name to one shared model."""
+"""The registry, as programs see it."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from modelbay._calls import Adapter, BaseLlm, Endpoint, EndpointHealth, Observer, State
-from modelbay._catalog import BadNameError, ModelCatalog, NameTable
-from modelbay._routing import Wrapper
-from modelbay._values import CatalogError, Problem, UnknownModelError, UsageError
+from modelbay._calls import Adapter, BaseLlm, EndpointHealth, Observer, State
+from modelbay._catalog import ModelCatalog, NameTable, Source, catalog_error, chosen_source
+from modelbay._values import CatalogError, Json, Problem, UsageError, suggestion
 
+from ._boot import Boot
+from ._builder import Builder
+from ._lifetime import Closers, close_all
 from ._probe import ProbeResult, probe_all
+from ._recipe import Recipe, log_notices
+from ._table import Factory, ModelTable
 
 if TYPE_CHECKING:
-    from modelbay._agents import AgentTree
+    from modelbay._agents import AgentFiles, AgentTree
 
-Factory = Callable[[str], BaseLlm]
 
-#: How many models made through prefixes are kept. Past it the oldest is forgotten, and built again if asked for.
-MAX_PREFIX_MODELS = 1024
+class NamesOnly:
+    """The names of a catalog that is not serving, to check agent files against. `get` asks `registry`."""
+
+    def __init__(self, names: NameTable[Any], registry: LlmRegistry | None = None) -> None:
+        self.hint = names.hint
+        self.get = (registry or LlmRegistry()).get
+        self._names = names
+
+    def __contains__(self, name: str) -> bool:
+        return self._names.match(name) is not None
 
 
 class LlmRegistry:
-    """Builds each name once, under any number of threads. It is a context manager, sync and async.
-
-    Attributes:
-        catalog: What `load` made it from.
-        observers: Those that `load` was given, and those of the catalog's plugins.
-    """
+    """Builds each name once, under any number of threads. It is a context manager, sync and async."""
 
     def __init__(self) -> None:
-        self.catalog: ModelCatalog | None = None
-        self.observers: tuple[Observer, ...] = ()
         self.state = State()
         self.runtime = self.state.runtime
-        self._factories: NameTable[Factory] = NameTable()
-        self._built: dict[str, BaseLlm] = {}
-        self._from_prefixes: dict[str, None] = {}
-        self._building: dict[str, threading.Lock] = {}
-        self._in_factory = threading.local()
-        self._lock = threading.Lock()
-        self._sealed = False
+        self._open = Closers()
+        self._table = ModelTable(self.state, self._open)
+        self._recipe: Recipe | None = None
+        self._reloading = threading.Lock()
         self._closers: list[Callable[[], object]] = []
+
+    @property
+    def catalog(self) -> ModelCatalog | None:
+        """The one that is serving, if `load` made this registry."""
+        return self._table.builder.boot.catalog if self._table.builder else None
+
+    @property
+    def observers(self) -> tuple[Observer, ...]:
+        """Those of the catalog's plugins, and those that `load` was given."""
+        return self._table.builder.observers if self._table.builder else ()
 
     @cached_property
     def agents(self) -> AgentTree:
@@ -57,51 +68,94 @@ class LlmRegistry:
         """Make `factory` answer for a name, or for a prefix such as `acme/*`. It is given the whole name."""
         if not callable(factory):
             raise UsageError("a factory is a function from a name to a model, such as `lambda name: my_llm`")
-        with self._lock:
-            if self._sealed:
-                raise UsageError(
-                    f"cannot register {name_or_prefix!r}: a name has already been resolved. "
-                    "Register first; with a catalog, through load(..., register=...)"
-                )
-            try:
-                self._factories.add(name_or_prefix, factory)
-            except BadNameError as error:
-                raise UsageError(str(error)) from None
+        self._table.register(name_or_prefix, factory)
 
     def get(self, name: str) -> BaseLlm:
-        """The model called `name`: the same object each time."""
-        if self._building and getattr(self._in_factory, "name", None):
-            raise UsageError(
-                f"the factory of {self._in_factory.name!r} asked the registry for {name!r}; "
-                "build the members first, and give them to the factory"
-            )
-        return self._built.get(name) or self._build(name)
+        """The model called `name`. It stays valid, and follows each reload.
+
+        Raises:
+            UnknownModelError: There is no such name.
+            CatalogError: The name fits a prefix, but its model cannot be built.
+        """
+        return self._table.get(name)
 
     def names(self) -> list[str]:
         """The exact names and the prefixes, in the order of their registration."""
-        return list(self._factories)
+        return list(self._table.names)
 
     def __contains__(self, name: str) -> bool:
-        return self._factories.match(name) is not None
+        return self._table.names.match(name) is not None
 
     def hint(self, name: str) -> str:
         """What to tell someone who asked for a name that is not here."""
-        return self._factories.hint(name)
+        return self._table.names.hint(name)
 
     def validate(self) -> None:
         """Build every exact name, and raise one `CatalogError` for all that fail."""
-        self._sealed = True
-        problems = []
-        for name in self._factories:
+        self._table.sealed = True
+        problems: list[Problem] = []
+        for name in self._table.names:
             try:
                 if not name.endswith("*"):
                     self.get(name)
+            except CatalogError as error:
+                problems += error.problems
             except Exception as error:
                 problems.append(
                     Problem(f"cannot build {name!r}: {type(error).__name__}: {error}", "Repair its factory.")
                 )
         if problems:
             raise CatalogError(problems)
+
+    def reload(self, source: Source = None) -> None:
+        """Boot the catalog and the agents again, and swap them in if all is well. It blocks, as `load` does.
+
+        Calls under way finish on the old models. Connections, limits and circuit breakers carry over.
+
+        Args:
+            source: Another file or other data, for this reload and later ones.
+
+        Raises:
+            CatalogError: With every problem found. The old catalog goes on serving.
+        """
+        with self._reloading:
+            if self._recipe is None:
+                raise UsageError("this registry has no catalog to reload; make it with modelbay.load")
+            recipe = self._recipe if source is None else replace(self._recipe, source=chosen_source(source))
+            builder = recipe.build(self.state, self._open, self._table.builder)
+            try:
+                names = self._table.names_with(builder)
+                files = recipe.agent_files(NamesOnly(names, self), builder.boot)
+                if builder.boot.problems:
+                    raise catalog_error(builder.boot.problems)
+                if files:
+                    self._try_agents_models(files, builder, names)
+                self._table.swap(builder, names)
+            except BaseException:
+                if self._table.builder is not builder:
+                    builder.boot.lifetime.retire()
+                raise
+            self._recipe = recipe.with_absolute_paths()
+            self.validate()
+            if files:
+                self.agents = files.build()
+        log_notices(builder.boot)
+
+    def options_schema(self, provider: str) -> Json:
+        """The JSON Schema of a permitted provider's `opts`, for a settings form.
+
+        A field that takes a secret reference has `writeOnly: true` and `format: password`.
+
+        Raises:
+            UsageError: The catalog does not permit `provider`, or only a base names it and no entry uses it.
+        """
+        from ._options_schema import options_schema
+
+        factories = self._table.builder.boot.permitted.factories if self._table.builder else {}
+        if provider not in factories:
+            hint = suggestion(provider, factories) or "Add it under `providers`."
+            raise UsageError(f"the provider {provider[:80]!r} is not permitted. {hint}")
+        return options_schema(factories[provider].options)
 
     def probe(self, *, timeout: float = 10.0) -> list[ProbeResult]:
         """Ask, concurrently and without generating, whether each model that has been built can be called."""
@@ -113,7 +167,7 @@ class LlmRegistry:
 
     def health(self) -> list[EndpointHealth]:
         """The circuit, queue and recent failure rate of each endpoint in this process. Nothing is sent."""
-        return [endpoint.health() for endpoint in self._endpoints()]
+        return [endpoint.health() for endpoint in self._table.endpoints()]
 
     def on_close(self, closer: Callable[[], object]) -> None:
         self._closers.append(closer)
@@ -121,12 +175,9 @@ class LlmRegistry:
     def close(self) -> None:
         """Close connections, models and plugins: all of them, even if one raises."""
         self.runtime.close()
-        adapters = self._adapters()
         # The members of a route that a factory put together have runtimes of their own.
-        closers = [adapter.runtime.close for adapter in adapters if not adapter.runtime.of_registry]
-        with ExitStack() as stack:
-            for closer in reversed([*closers, *(adapter.close for adapter in adapters), *self._closers]):
-                stack.callback(closer)
+        runtimes = [adapter.runtime for adapter in self._adapters() if not adapter.runtime.of_registry]
+        close_all([*(runtime.close for runtime in runtimes), *self._open.newest_first(), *self._closers])
 
     async def aclose(self) -> None:
         await self.runtime.aclose()
@@ -144,57 +195,20 @@ class LlmRegistry:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _endpoints(self) -> list[Endpoint]:
-        members = [llm.as_member() for llm in list(self._built.values())]
-        reached = dict.fromkeys(endpoint for member in members for endpoint in member.endpoints)
-        return [endpoint for endpoint in reached if isinstance(endpoint, Endpoint)]
-
     def _adapters(self) -> list[Adapter]:
-        return list(dict.fromkeys(endpoint.adapter for endpoint in self._endpoints()))
+        return list(dict.fromkeys(endpoint.adapter for endpoint in self._table.endpoints()))
 
-    def _build(self, name: str) -> BaseLlm:
-        match = self._factories.match(name) if isinstance(name, str) else None
-        if match is None:
-            raise UnknownModelError(str(name), self.hint(str(name)))
-        while True:
-            with self._lock:
-                self._sealed = True
-                if llm := self._built.get(name):
-                    return llm
-                turn = self._building.get(name)
-                if turn is None:
-                    turn = self._building[name] = threading.Lock()
-                    turn.acquire()
-                    break
-            with turn:
-                pass  # another thread was building it; if that failed, this one tries
-        self._in_factory.name = name
-        try:
-            llm = self._factories[match](name)
-            if not isinstance(llm, BaseLlm):
-                raise UsageError(f"the factory of {name!r} returned {type(llm).__name__}, not a BaseLlm")
-            llm = self._adopt(name, llm)
-            self._keep(name, llm, through_prefix=match != name)
-            return llm
-        finally:
-            self._in_factory.name = None
-            with self._lock:
-                del self._building[name]
-            turn.release()
+    def _start(self, recipe: Recipe) -> Boot:
+        builder = recipe.build(self.state, self._open, None)
+        self._table.swap(builder, self._table.names_with(builder))
+        self._recipe = recipe.with_absolute_paths()
+        return builder.boot
 
-    def _adopt(self, name: str, llm: BaseLlm) -> BaseLlm:
-        """Beside a catalog, a model of the program's own answers under its registered name and is observed."""
-        if self.catalog is None or (llm.runtime is self.runtime and llm.name == name):
-            return llm
-        if llm.runtime.of_registry:
-            llm = Wrapper(llm)  # it keeps the name that it already has in a registry
-        return llm.configure(llm.policy.replace(name=name), runtime=self.runtime, observers=self.observers)
-
-    def _keep(self, name: str, llm: BaseLlm, *, through_prefix: bool) -> None:
-        with self._lock:
-            self._built[name] = llm
-            if through_prefix:
-                self._from_prefixes[name] = None
-                if len(self._from_prefixes) > MAX_PREFIX_MODELS:
-                    oldest = next(iter(self._from_prefixes))
-                    del self._from_prefixes[oldest], self._built[oldest]
+    def _try_agents_models(self, files: AgentFiles, builder: Builder, names: NameTable[Factory | None]) -> None:
+        """Those from prefixes are not built yet, and must not fail after the swap."""
+        for name in files.model_names:
+            match = names.match(name) or name
+            if match != name and names[match] is None:
+                builder.serve(name).lifetime.retire()
+            elif match != name and name in self:
+                self.get(name)

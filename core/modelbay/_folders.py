@@ -1,0 +1,14 @@
+"""The folders, besides the catalog's own, in which what a catalog names is looked for."""
+
+from contextvars import ContextVar
+from pathlib import Path
+
+#: Also searched for a router's module. The command line sets it to the working directory, as `python -m` would.
+#: It joins the path only for a catalog that has a router, since any file in it could stand in for an optional import.
+router_folder: ContextVar[str | None] = ContextVar("router_folder", default=None)
+
+
+class InheritedText(str):
+    """A value from a base catalog in another folder. As a path, it is relative to that `folder`."""
+
+    folder: Path
