@@ -1,5 +1,6 @@
 """Corporate networks: proxies' ranges and headers, and certificates in both directions."""
 
+import asyncio
 import datetime
 import ssl
 
@@ -85,3 +86,22 @@ def test_ca_bundle_is_advised_only_where_it_would_help(acme_llm, authority):
     expired = serving(authority, not_after=datetime.datetime(2020, 1, 1))
     with expired, pytest.raises(mb.ConnectionFailedError, match=r"at fault \(certificate has expired\)"):
         acme_llm(opts={"base_url": expired.url, "ca_bundle": "ca.pem"}).generate("Hi")
+
+
+@pytest.mark.parametrize("head", [b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 413 No", b"HTTP/1.1 413 No"])
+async def test_a_refusal_that_comes_before_the_end_of_a_large_body_is_read(acme_llm, head):
+    writers = []
+
+    async def refuse(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(head + b"\r\ncontent-length: 0\r\n\r\n")
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+        llm = acme_llm(opts={"base_url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"})
+        for _ in range(2):
+            with pytest.raises(mb.ContextLengthError):
+                await llm.agenerate("x" * 30_000_000, timeout=60)
+        assert len(writers) == 2  # a connection with half a request in it is not used again
+        for writer in writers:
+            writer.close()

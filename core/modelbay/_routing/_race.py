@@ -8,14 +8,12 @@ from modelbay._calls import Call, Member, Output, RateLimitedLog, Standing
 from modelbay._runtime import now
 from modelbay._values import AllFailedError, CallError, CapabilityError, Delta, RejectedError, Request, Result
 
-from ._rescue import rescue_at, trial_ends_at
+from ._rescue import TIMER_SLACK, rescue_at, trial_ends_at
 
 Pick = Callable[[Sequence[Member]], Member]
 
 #: These keep their place in the order. An unfit member refuses at once, and so its reason is on record.
 _IN_TURN = (Standing.READY, Standing.HALF_OPEN, Standing.UNFIT)
-#: An event loop may fire a timer this much early.
-_TIMER_SLACK = 0.001
 
 
 class _Turn:
@@ -166,7 +164,7 @@ class Race:
                 if task in done and self._winner is None:
                     self._note_end(task)
             # The time is worked out anew, since other calls may have shown meanwhile how long the members take.
-            if not done and self._next_start() <= now() + _TIMER_SLACK:
+            if not done and self._next_start() <= now() + TIMER_SLACK:
                 return
 
     def _note_end(self, task: asyncio.Task[Result]) -> None:

@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 
 from modelbay._calls import Call, Member, overdue_after
+from modelbay._runtime import now
 from modelbay._values import Request
 
+#: An event loop may fire a timer this much early.
+TIMER_SLACK = 0.001
 #: The share of a timeout that is kept for the next member. A member that has never answered may be slow and healthy,
 #: so it is given more of the time if the next is known to be quick.
 _USUAL_RESERVE = 1 / 3
@@ -19,6 +22,9 @@ def rescue_at(member: Member, began: float, waiting: Sequence[Member], request: 
     """The time that lets one of the `waiting` members answer before the deadline, if `member` stays silent."""
     if call.deadline == math.inf:
         return math.inf
+    earliest = call.deadline - call.time_allowed * _MAX_RESERVE
+    if now() < earliest - TIMER_SLACK:
+        return earliest  # most calls end before this, and the race asks again if this one does not
     usual = member.usual_times(request, call)
     others = [other.usual_times(request, call) for other in waiting]
     needed = max((times.whole for times in others if times), default=0.0)

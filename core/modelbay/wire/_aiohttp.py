@@ -2,81 +2,41 @@
 
 import asyncio
 import contextlib
-import io
 import os
 import ssl
-from collections.abc import Awaitable, Mapping
-from contextvars import ContextVar
-from time import monotonic
-from typing import Any
-from weakref import WeakSet
+from collections.abc import Mapping
 
 import aiohttp
+from aiohttp.connector import Connection
 from yarl import URL
 
 from modelbay._runtime import Runtime
 from modelbay._values import CallError, ConnectionFailedError, ProtocolError
 
 from ._options import PROXY_FORM, is_http_url
+from ._pool import CONNECT_SECONDS, MAX_HEADER_BYTES, MAX_HEADERS, Pool, release
 from ._transport import MAX_BODY_BYTES, HttpRequest, HttpResponse, Transport
 
-CONNECT_SECONDS = 10
 #: What a broken connection raises.
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
-_LARGE_BODY = 1 << 20
-#: Corporate proxies add long headers, and many.
-_MAX_HEADER_BYTES = 128 << 10
-_MAX_HEADERS = 512
 #: OpenSSL's codes for a certificate whose authority is unknown.
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 #: How long a stream may take to end after its terminal event, before its connection is given up.
 _LINGER_SECONDS = 0.05
-#: A connection that was dead in the pool fails within a round trip. After this long, the server had the request.
-_STALE_SECONDS = 2.0
-
-#: Whether this task's latest request went out on a connection from the pool.
-_was_pooled: ContextVar[bool] = ContextVar("modelbay_was_pooled", default=False)
-
-
-class _PoolingConnector(aiohttp.TCPConnector):
-    def __init__(self) -> None:
-        super().__init__(limit=0)
-        self._used: WeakSet[Any] = WeakSet()
-
-    async def connect(self, *arguments: Any, **keywords: Any) -> aiohttp.connector.Connection:
-        _was_pooled.set(False)
-        connection = await super().connect(*arguments, **keywords)
-        if connection.protocol in self._used:
-            _was_pooled.set(True)
-        else:
-            self._used.add(connection.protocol)
-        return connection
-
-
-def _new_session(connector: aiohttp.TCPConnector, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-    # No cookies, so that entries with different credentials can share connections.
-    return aiohttp.ClientSession(
-        connector=connector,
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        middlewares=middlewares,
-        max_line_size=_MAX_HEADER_BYTES,
-        max_field_size=_MAX_HEADER_BYTES,
-        max_headers=_MAX_HEADERS,
-    )
-
-
-def _pooled_session() -> aiohttp.ClientSession:
-    return _new_session(_PoolingConnector())
-
-
-def _unpooled_session() -> aiohttp.ClientSession:
-    return _new_session(aiohttp.TCPConnector(limit=0, force_close=True))
 
 
 def _websocket_session() -> aiohttp.ClientSession:
-    return _new_session(aiohttp.TCPConnector(limit=0), _refuse_redirects)
+    # No cookies, so that entries with different credentials can share it.
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        middlewares=(_refuse_redirects,),
+        max_line_size=MAX_HEADER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
+        max_headers=MAX_HEADERS,
+    )
 
 
 async def _refuse_redirects(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -88,7 +48,7 @@ async def _refuse_redirects(request: aiohttp.ClientRequest, send: aiohttp.Client
 
 
 class AiohttpTransport(Transport):
-    """Sends requests for one model. The pools belong to the runtime, and are keyed by host, TLS and proxy."""
+    """Sends requests for one model. The pools belong to the runtime."""
 
     def __init__(self, runtime: Runtime, tls: ssl.SSLContext | None, proxy: str | None) -> None:
         if proxy and not is_http_url(proxy):
@@ -97,36 +57,14 @@ class AiohttpTransport(Transport):
             raise error
         self._runtime = runtime
         self._tls: ssl.SSLContext | bool = tls or True
-        self._proxy = proxy
+        self._proxy = URL(proxy) if proxy else None
 
     async def send(self, request: HttpRequest) -> HttpResponse:
-        sent_at = monotonic()
+        pool = await self._runtime.resource("http", Pool)
         try:
-            try:
-                response = await self._request(await self._runtime.resource("http", _pooled_session), request)
-            except (aiohttp.ClientConnectionError, OSError):
-                if not (_was_pooled.get() and monotonic() - sent_at < _STALE_SECONDS):
-                    raise
-                # A NAT or load balancer has forgotten the idle connection, and probably the others in the pool too.
-                response = await self._request(await self._runtime.resource("unpooled", _unpooled_session), request)
+            return _Response(request.url, *await pool.send(request, self._tls, self._proxy))
         except NETWORK_ERRORS as error:
             raise connection_error(error, request.url) from None
-        return _Response(response)
-
-    def _request(self, session: aiohttp.ClientSession, request: HttpRequest) -> Awaitable[aiohttp.ClientResponse]:
-        body = request.body
-        data: io.BytesIO | aiohttp.BytesPayload | None = None
-        if body is not None:
-            data = io.BytesIO(body) if len(body) > _LARGE_BODY else aiohttp.BytesPayload(body)
-        return session.request(
-            request.method,
-            request.url,
-            data=data,
-            headers=request.headers,
-            allow_redirects=False,
-            ssl=self._tls,
-            proxy=self._proxy,
-        )
 
     async def websocket(self, url: URL, headers: Mapping[str, str]) -> aiohttp.ClientWebSocketResponse:
         session = await self._runtime.resource("websocket", _websocket_session)
@@ -136,28 +74,30 @@ class AiohttpTransport(Transport):
 
 
 class _Response(HttpResponse):
-    __slots__ = ("_response",)
+    __slots__ = ("_body", "_connection", "_url")
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        super().__init__(response.status, response.headers)
-        self._response = response
+    def __init__(
+        self, url: URL, head: aiohttp.http.RawResponseMessage, body: aiohttp.StreamReader, connection: Connection
+    ) -> None:
+        super().__init__(head.code, head.headers)
+        self._url = url
+        self._body = body
+        self._connection = connection
 
     async def read_chunk(self) -> bytes:
-        content = self._response.content
         try:
-            return b"" if content.at_eof() else await content.readany()
+            return b"" if self._body.at_eof() else await self._body.readany()
         except NETWORK_ERRORS as error:
-            raise connection_error(error, self._response.url) from None
+            raise connection_error(error, self._url) from None
 
     async def linger(self) -> None:
-        content = self._response.content
-        if not content.is_eof():
+        if not self._body.is_eof():
             with contextlib.suppress(*NETWORK_ERRORS):
                 async with asyncio.timeout(_LINGER_SECONDS):
-                    await content.wait_eof()
+                    await self._body.wait_eof()
 
     def close(self) -> None:
-        self._response.close()
+        release(self._connection, is_finished=self._body.is_eof())
 
 
 def connection_error(error: BaseException, url: URL) -> CallError:
@@ -165,6 +105,8 @@ def connection_error(error: BaseException, url: URL) -> CallError:
     detail = f"{error.status} {error.message}" if isinstance(error, aiohttp.ClientResponseError) else str(error)
     if type(error) is aiohttp.ClientConnectorError and error.errno:
         detail = f"{os.strerror(error.errno)}; check that the server is running there"
+    elif isinstance(error, TimeoutError):
+        detail = "the server did not accept it in time"
     elif isinstance(error, aiohttp.InvalidURL):
         detail = "the URL of the server or the proxy is not valid"
     failure = ConnectionFailedError(f"the connection to {url.origin()} failed: {detail or type(error).__name__}")

@@ -1,0 +1,114 @@
+"""One event loop's connections, on aiohttp's connector, writer and parser.
+
+`aiohttp.ClientSession` is left out. Its cookies, redirects and tracing hooks are not wanted here, and it takes a third
+of a short call's CPU. The layer below it may change in a minor release, which is why aiohttp is pinned to one.
+"""
+
+import asyncio
+import contextlib
+import ssl
+from functools import lru_cache
+from time import monotonic
+from weakref import WeakSet
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
+from aiohttp.http import StreamWriter
+from yarl import URL
+
+from ._transport import HttpRequest
+
+CONNECT_SECONDS = 10
+#: Corporate proxies add long headers, and many.
+MAX_HEADER_BYTES = 128 << 10
+MAX_HEADERS = 512
+
+#: A connection that was dead in the pool fails within a round trip. After this long, the server had the request.
+_STALE_SECONDS = 2.0
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
+
+#: The head of a response, its body, and the connection that they came on.
+Received = tuple[aiohttp.http.RawResponseMessage, aiohttp.StreamReader, Connection]
+
+
+class Pool:
+    """Connections are kept by host, TLS settings and proxy, so entries with different credentials share them."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._pooled = aiohttp.TCPConnector(limit=0)
+        self._unpooled = aiohttp.TCPConnector(limit=0, force_close=True)
+        self._used: WeakSet[ResponseHandler] = WeakSet()
+        self._target = lru_cache(maxsize=1024)(self._new_target)
+
+    async def send(self, request: HttpRequest, tls: ssl.SSLContext | bool, proxy: URL | None) -> Received:
+        """Send `request`, and wait for the head of the response. The caller must `release` the connection."""
+        target = self._target(request.url, tls, proxy)
+        connection = await self._pooled.connect(target, [], _TIMEOUT)
+        assert connection.protocol is not None
+        if connection.protocol not in self._used:
+            self._used.add(connection.protocol)
+            return await self._exchange(connection, target, request)
+        sent_at = monotonic()
+        try:
+            return await self._exchange(connection, target, request)
+        except (aiohttp.ClientConnectionError, OSError):
+            if monotonic() - sent_at > _STALE_SECONDS:
+                raise
+        # A NAT or load balancer has forgotten the idle connection, and probably the others in the pool too.
+        return await self._exchange(await self._unpooled.connect(target, [], _TIMEOUT), target, request)
+
+    async def close(self) -> None:
+        self._target.cache_clear()
+        await self._pooled.close()
+        await self._unpooled.close()
+
+    def _new_target(self, url: URL, tls: ssl.SSLContext | bool, proxy: URL | None) -> aiohttp.ClientRequest:
+        """Tells the connector where to go, and has the headers that every request to there starts from."""
+        return aiohttp.ClientRequest("GET", url, loop=self._loop, ssl=tls, proxy=proxy)
+
+    async def _exchange(self, connection: Connection, target: aiohttp.ClientRequest, request: HttpRequest) -> Received:
+        protocol = connection.protocol
+        assert protocol is not None
+        try:
+            protocol.set_response_params(
+                skip_payload=request.method == "HEAD",
+                read_until_eof=True,
+                max_line_size=MAX_HEADER_BYTES,
+                max_field_size=MAX_HEADER_BYTES,
+                max_headers=MAX_HEADERS,
+            )
+            headers = target.headers.copy()
+            headers.update(request.headers)
+            if request.body is not None or request.method != "GET":
+                headers["content-length"] = str(len(request.body or b""))
+            # A proxy that is no tunnel needs the whole URL.
+            path = str(request.url) if target.proxy and not target.is_ssl() else request.url.raw_path_qs
+            writer = StreamWriter(protocol, self._loop)
+            await writer.write_headers(f"{request.method} {path} HTTP/1.1", headers)
+            # Not drained, so that a refusal which comes before the end of a large body is read.
+            await writer.write(request.body or b"", drain=False)
+            writer.set_eof()
+            while True:
+                head, body = await protocol.read()
+                if head.code >= 200 or head.code == 101:
+                    return head, body, connection
+        except BaseException:
+            release(connection, is_finished=False)
+            raise
+
+
+def release(connection: Connection, *, is_finished: bool) -> None:
+    """Put a connection back in the pool if its exchange is finished in both directions, and close it if not."""
+    socket = connection.transport
+    with contextlib.suppress(RuntimeError):  # the loop has closed
+        if socket is None or socket.is_closing():
+            connection.close()
+        elif socket.get_write_buffer_size():
+            socket.abort()  # closing would wait for a server that may never read the rest
+            connection.close()
+        elif is_finished:
+            connection.release()
+        else:
+            connection.close()
