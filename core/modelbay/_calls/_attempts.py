@@ -35,9 +35,12 @@ def record_failure(adapter: Adapter, call: Call, started: float, error: BaseExce
         _redact_receipt(adapter, call)
         error.request_id, error.rate_limits = call.request_id, call.rate_limits
         message, param = error.message, error.param
+    connected = not isinstance(error, CallError) or error.connected
     was_sent = sent and not isinstance(error, CapabilityError)
     attempt = _attempt(adapter, call, started, "failed" if was_sent else "skipped", partial)
-    call.attempts.append(attempt.replace(error_type=type(error).__name__, error=message, param=param))
+    call.attempts.append(
+        attempt.replace(error_type=type(error).__name__, error=message, param=param, connected=connected)
+    )
 
 
 def _redact_receipt(adapter: Adapter, call: Call) -> None:

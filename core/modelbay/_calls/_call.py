@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any
 
 from msgspec import Struct, field
@@ -15,6 +15,9 @@ from modelbay._values import Attempt, CallError, Delta, Reply, Usage, UsageError
 from ._tags import Tags, checked_tags
 
 DEFAULT_COOLDOWN_SECONDS = 10.0
+
+AfterAttempt = Callable[[Sequence[Attempt]], None]
+BeforeAttempt = Callable[[Any, Any], Awaitable[tuple[Any, AfterAttempt]]]
 
 
 class Output(Struct, eq=False):
@@ -66,6 +69,9 @@ class Call(Struct, eq=False):
         in_route: Whether a route with several members has passed the call on.
         has_alternative: Says whether such a route has another healthy member to turn to.
         cooldown: Seconds between trial calls to an endpoint whose circuit is open.
+        before_attempt: A wrapper sets this on a derived call. It is awaited before each try at an endpoint, with the
+            adapter and the request, and may raise a `CallError`. It returns the request to send, and a function that
+            is given the records of that try when it ends.
         reply: What this attempt has read so far.
         usage: What this attempt has used, for an operation that has no `reply`.
         request_id: The vendor's id of this attempt's request. An adapter sets it if the id is in no header.
@@ -86,6 +92,7 @@ class Call(Struct, eq=False):
     in_route: bool = False
     has_alternative: Callable[[], bool] = no_alternative
     cooldown: float = DEFAULT_COOLDOWN_SECONDS
+    before_attempt: BeforeAttempt | None = None
     reply: Reply | None = None
     notes: tuple[str, ...] = ()
     active_at: float | None = None

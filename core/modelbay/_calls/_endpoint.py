@@ -132,11 +132,18 @@ class Endpoint(Member):
         time_left = self.policy.timeout.total
         failures = 0
         while True:
-            began = None
+            began = after_attempt = None
+            earlier = len(call.attempts)
             try:
-                permit = await self._admit(request, call, health)
-                began = now()
-                return await self._attempt(request, call, health, began, time_left, permit)
+                try:
+                    if call.before_attempt is not None:
+                        request, after_attempt = await call.before_attempt(self.adapter, request)
+                    permit = await self._admit(request, call, health)
+                    began = now()
+                    return await self._attempt(request, call, health, began, time_left, permit)
+                finally:
+                    if after_attempt is not None:
+                        after_attempt(call.attempts[earlier:])
             except CallError as error:
                 failures += 1
                 # Time in the queue is not taken from the entry's timeout.

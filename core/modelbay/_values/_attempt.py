@@ -7,6 +7,12 @@ from ._prices import Price, list_prices
 from ._usage import Usage
 from ._value import Value
 
+#: The errors with which a request is turned down before any work is done on it.
+_TURNED_DOWN = frozenset(
+    f"{kind}Error"
+    for kind in ("RateLimit", "Quota", "Authentication", "InvalidRequest", "ModelNotFound", "ContextLength", "NotSent")
+)
+
 
 class Attempt(Value, frozen=True):
     """One request to one model.
@@ -23,6 +29,7 @@ class Attempt(Value, frozen=True):
         status: The HTTP status of the response.
         rate_limits: The response's headers about rate limits, by their names in lower case.
         param: The parameter that the vendor objected to.
+        connected: False if no connection could be made, so that nothing was sent.
     """
 
     name: str
@@ -43,6 +50,14 @@ class Attempt(Value, frozen=True):
     status: int | None = None
     rate_limits: dict[str, str] | None = None
     param: str | None = None
+    connected: bool = True
+
+    @property
+    def may_be_billed(self) -> bool:
+        """False if it was never sent, or the vendor turned it down before any work."""
+        if self.usage is not None or self.estimated_output_tokens:
+            return True
+        return self.outcome != "skipped" and self.connected and self.error_type not in _TURNED_DOWN
 
     @property
     def cost(self) -> float | None:

@@ -102,6 +102,8 @@ class CallError(ModelbayError):
 
     retryable: bool = False
     falls_back: bool = False
+    #: False if no connection could be made, so that nothing was sent.
+    connected: bool = True
 
     def __init__(
         self,

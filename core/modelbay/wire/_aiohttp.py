@@ -20,6 +20,7 @@ from ._transport import MAX_BODY_BYTES, HttpRequest, HttpResponse, Transport
 #: What a broken connection raises.
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
+_NEVER_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
 #: OpenSSL's codes for a certificate whose authority is unknown.
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 #: How long a stream may take to end after its terminal event, before its connection is given up.
@@ -53,7 +54,7 @@ class AiohttpTransport(Transport):
     def __init__(self, runtime: Runtime, tls: ssl.SSLContext | None, proxy: str | None) -> None:
         if proxy and not is_http_url(proxy):
             error = ConnectionFailedError(f"the environment's proxy is not {PROXY_FORM}; correct it")
-            error.retryable = False
+            error.retryable = error.connected = False
             raise error
         self._runtime = runtime
         self._tls: ssl.SSLContext | bool = tls or True
@@ -103,13 +104,15 @@ class _Response(HttpResponse):
 def connection_error(error: BaseException, url: URL) -> CallError:
     # aiohttp's own text for a response error has the URL in it, and a proxy's URL may have a password.
     detail = f"{error.status} {error.message}" if isinstance(error, aiohttp.ClientResponseError) else str(error)
+    timed_out = isinstance(error, TimeoutError) and not error.errno  # ours, which covers only connecting
     if type(error) is aiohttp.ClientConnectorError and error.errno:
         detail = f"{os.strerror(error.errno)}; check that the server is running there"
-    elif isinstance(error, TimeoutError):
+    elif timed_out:
         detail = "the server did not accept it in time"
     elif isinstance(error, aiohttp.InvalidURL):
         detail = "the URL of the server or the proxy is not valid"
     failure = ConnectionFailedError(f"the connection to {url.origin()} failed: {detail or type(error).__name__}")
+    failure.connected = not (timed_out or isinstance(error, _NEVER_CONNECTED))
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         failure.retryable = False
         failure.reworded(f"{failure.message}. {_certificate_advice(error.certificate_error)}")
