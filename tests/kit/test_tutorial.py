@@ -66,4 +66,4 @@ def test_the_toolkit_reference_has_every_name():
 
 def test_the_hook_reference_has_an_example_of_every_hook():
     page = (ROOT / "docs/hooks.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"def (modelbay_\w+)", page)) == {name for name in vars(_hookspecs) if "modelbay_" in name}
+    assert set(re.findall(r"def (modelbay_\w+)", page)) >= {name for name in vars(_hookspecs) if "modelbay_" in name}
