@@ -1,6 +1,7 @@
 """The toolkit for adapters: HTTP, event streams, response shapes and request helpers."""
 
 from modelbay._calls import ProfileTable
+from modelbay._runtime import in_thread, start_thread
 from modelbay._values import Block, ErrorRule, Json, Profile, Reply, ToolBlock, encode
 
 from ._auth import Auth, KeyAuth
@@ -12,7 +13,7 @@ from ._http_llm import HttpLlm
 from ._options import HttpOptions, HttpUrl
 from ._reader import MISREAD, parse_json
 from ._renames import Place, Renames, holds, is_text
-from ._schemas import follow_ref, inline_root
+from ._schemas import SchemaPath, cached_rewrite, follow_ref, inline_root, map_subschemas, move_refs
 from ._shapes import ResponseShape
 from ._sse import Event, Framing, SseParser
 from ._trace import Exchange, NotSentError, trace
@@ -41,18 +42,23 @@ __all__ = [
     "Renames",
     "Reply",
     "ResponseShape",
+    "SchemaPath",
     "SseParser",
     "ToolBlock",
     "Transport",
     "WebSocket",
+    "cached_rewrite",
     "drift",
     "encode",
     "error_fields",
     "fit_history",
     "follow_ref",
     "holds",
+    "in_thread",
     "inline_root",
     "is_text",
+    "map_subschemas",
+    "move_refs",
     "optional",
     "parse_json",
     "path_segment",
@@ -61,6 +67,7 @@ __all__ = [
     "required",
     "seconds",
     "split_system",
+    "start_thread",
     "trace",
     "translate_settings",
     "unknown_keys",

@@ -16,6 +16,7 @@ from modelbay._values import (
     Json,
     LlmRequest,
     LlmResponse,
+    Media,
     ProtocolError,
     Reasoning,
     Settings,
@@ -29,6 +30,8 @@ from ._http_adapter import HttpAdapter, OptionsT
 from ._reader import Reader
 from ._shapes import ResponseShape
 from ._sse import Framing, SseParser
+from ._text_files import files_as_text
+from ._tools import fit_tools, rename_past_calls, restore_names, restore_names_in_deltas
 from ._transport import HttpResponse, read_body
 
 MAX_STREAM_BYTES = 256 << 20
@@ -45,6 +48,10 @@ class HttpLlm(HttpAdapter[OptionsT]):
     framing: ClassVar[Callable[[], Framing]] = SseParser
     #: Tool-call ids that the vendor accepts. Others are rewritten.
     valid_call_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_-]{1,40}")
+    #: Tool names that the vendor accepts. Others are rewritten, and come back as the caller wrote them.
+    valid_tool_name: re.Pattern[str] = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+    #: Whether a tool's parameters may have `anyOf` and the like at their root. If not, they become one object.
+    takes_root_unions: bool = False
     #: Body fields that `extra` may not set, since they would leave the catalog or break the reply.
     reserved_fields: frozenset[str] = frozenset({"model", "stream"})
     #: Lists of the body that `extra` adds to, instead of replacing them.
@@ -52,7 +59,7 @@ class HttpLlm(HttpAdapter[OptionsT]):
 
     @abstractmethod
     def body(self, request: LlmRequest, streaming: bool) -> Json:
-        """The request in the vendor's form. Its messages have been through `fit_history`.
+        """The request in the vendor's form. Its history, tools and text files have been fitted to the vendor.
 
         Raise `CapabilityError` for what the protocol cannot carry, and change nothing in `request`.
         """
@@ -64,6 +71,10 @@ class HttpLlm(HttpAdapter[OptionsT]):
     def takes_back(self, reasoning: Reasoning) -> bool:
         """Whether the vendor accepts this reasoning, which is its own or has no origin. If not, it is left out."""
         return True
+
+    def takes_file(self, media: Media) -> bool:
+        """Whether the vendor takes this text file, such as a CSV, as a file. If not, `body` gets it as text."""
+        return False
 
     def extra_fields(self, settings: Settings) -> list[Json]:
         """The `extra` fields that are meant for this provider, and then those for this entry."""
@@ -92,13 +103,29 @@ class HttpLlm(HttpAdapter[OptionsT]):
         self.with_extra(body, request)
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        return await self.send_body(self.whole_body(request, call), call, self.request_headers(request))
+        if not request.tools:
+            return await self.send_request(request, call)
+        request, own_names = fit_tools(request, self.valid_tool_name, self.takes_root_unions)
+        if not own_names:
+            return await self.send_request(request, call)
+        restore_names_in_deltas(call, own_names)
+        return restore_names(await self.send_request(request, call), own_names)
+
+    def send_request(self, request: LlmRequest, call: Call) -> Awaitable[LlmResponse]:
+        """Answer a request whose tools have the names and schemas that the vendor sees.
+
+        Override this, and not `complete`, to send further requests or to change the response.
+        """
+        return self.send_body(self.whole_body(request, call), call, self.request_headers(request))
 
     def whole_body(self, request: LlmRequest, call: Call) -> Json:
-        """What `complete` sends: the `body` of the request with its history fitted, and the `extra` fields."""
+        """What `complete` sends: the `body` of the request once it is fitted, and the `extra` fields."""
+        if request.tools:
+            request, _ = fit_tools(request, self.valid_tool_name, self.takes_root_unions)
         messages = fit_history(request.messages, self.origin, self.valid_call_id, call, self.takes_back)
-        if messages is not request.messages:
-            request = request.replace(messages=messages)
+        if messages is not request.messages:  # so it holds more than text
+            messages = rename_past_calls(messages, self.valid_tool_name)
+            request = request.replace(messages=files_as_text(messages, self.takes_file))
         return self.with_extra(self.body(request, call.streaming and self._can_stream), request)
 
     def send_body(self, body: Json, call: Call, headers: Mapping[str, str] | None = None) -> Awaitable[LlmResponse]:

@@ -1,9 +1,123 @@
-"""References within a JSON Schema, for adapters that rewrite one into their vendor's dialect."""
+"""Walking a JSON Schema, for adapters that rewrite one into their vendor's dialect."""
 
-from typing import Any
+from collections.abc import Callable, Container
+from functools import lru_cache, wraps
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from modelbay._values import Json
+from modelbay._values import InvalidRequestError, Json, encode
+
+from ._reader import MISREAD, parse_json
+
+T = TypeVar("T")
+
+#: Keywords that hold schemas by name.
+_NAMED = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"})
+#: Keywords that hold a list of schemas. Before draft 2020, `items` could too.
+_LISTED = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+_SINGLE = frozenset(
+    {"items", "additionalItems", "unevaluatedItems", "contains", "not", "if", "then", "else"}
+    | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
+)
+_MAX_CACHED_BYTES = 128 << 10
+
+
+class SchemaPath(NamedTuple):
+    """A place in a schema. As text it reads `$.properties.tags.anyOf[0]`; `SchemaPath()` is the root."""
+
+    steps: tuple[str | int, ...] = ()
+
+    def child(self, *steps: str | int) -> "SchemaPath":
+        return SchemaPath(self.steps + steps)
+
+    @property
+    def pointer(self) -> str:
+        """The same place as a `$ref` names it: `#/properties/tags/anyOf/0`."""
+        return "/".join(["#", *(str(step).replace("~", "~0").replace("/", "~1") for step in self.steps)])
+
+    def __str__(self) -> str:
+        return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps)
+
+
+def map_subschemas(
+    schema: Json, path: SchemaPath, visit: Callable[[Any, SchemaPath], Any], keywords: Container[str] | None = None
+) -> Json:
+    """A copy of `schema` in which each schema directly inside it is replaced by `visit(child, its_path)`.
+
+    A dialect is a function that calls this with itself as `visit`, and then edits the copy. Data, such as a
+    `default` or a property that is named `items`, is never taken for a keyword. References are not followed.
+
+    Args:
+        schema: The schema at `path`.
+        path: Where it is.
+        visit: Also gets `true` and `false`, which are schemas too.
+        keywords: Visit only what these hold, and keep the rest as it is.
+
+    Raises:
+        InvalidRequestError: A keyword holds the wrong kind of value.
+    """
+    result = dict(schema)
+    for key, value in schema.items():
+        if keywords is not None and key not in keywords:
+            continue
+        if key in _NAMED:
+            if not isinstance(value, dict):
+                raise _invalid(f"{str(path.child(key))!r} must be an object")
+            result[key] = {name: visit(child, path.child(key, name)) for name, child in value.items()}
+        elif key in _LISTED or (key == "items" and isinstance(value, list)):
+            if not isinstance(value, list):
+                raise _invalid(f"{str(path.child(key))!r} must be a list")
+            result[key] = [visit(child, path.child(key, index)) for index, child in enumerate(value)]
+        elif key in _SINGLE:
+            result[key] = visit(value, path.child(key))
+    return result
+
+
+def move_refs(schema: Json, moved: Callable[[str], str]) -> Json:
+    """A copy of `schema` in which every `$ref` is replaced by `moved(reference)`."""
+
+    def visit(node: Any, path: SchemaPath) -> Any:
+        if not isinstance(node, dict):
+            return node
+        node = map_subschemas(node, path, visit)
+        if isinstance(node.get("$ref"), str):
+            node["$ref"] = moved(node["$ref"])
+        return node
+
+    result: Json = visit(schema, SchemaPath())
+    return result
+
+
+def cached_rewrite(rewrite: Callable[[Json], T]) -> Callable[[Json], T]:
+    """Decorates a function of one schema, so that it runs once for equal schemas. All dialects share one cache.
+
+    The function gets a copy of its own. Its result is shared between calls: change nothing in it.
+    A schema that is malformed or nested too deeply becomes an `InvalidRequestError`.
+    """
+
+    @wraps(rewrite)
+    def cached(schema: Json) -> T:
+        encoded = encode(schema)
+        try:
+            result: T = (_run_cached if len(encoded) <= _MAX_CACHED_BYTES else _run)(rewrite, encoded)
+        except RecursionError:
+            raise InvalidRequestError("a schema is nested too deeply") from None
+        except MISREAD:
+            raise _invalid("a keyword holds the wrong kind of value") from None
+        return result
+
+    return cached
+
+
+def _run(rewrite: Callable[[Json], Any], encoded: bytes) -> Any:
+    return rewrite(parse_json(encoded))
+
+
+_run_cached = lru_cache(maxsize=1024)(_run)
+
+
+def _invalid(problem: str) -> InvalidRequestError:
+    return InvalidRequestError(f"this is no valid JSON Schema: {problem[:400]}")
 
 
 def follow_ref(root: Json, reference: str) -> Json | None:
