@@ -40,7 +40,7 @@ async def _probe(llm: Adapter, timeout: float) -> tuple[bool | None, str]:
     except TimeoutError:
         return False, f"no answer within {timeout:g} s"
     except CallError as error:
-        return False, f"{type(error).__name__}: {error.message}"
+        return False, f"{type(error).__name__}: {llm.clean(error).message}"
     except Exception as error:
         # One adapter's bug must not hide the other results, and its text has not been redacted.
         return False, f"the adapter's probe raised {type(error).__name__}"

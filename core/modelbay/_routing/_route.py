@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import cast
 
 from modelbay._calls import Adapter, BaseLlm, Call, Endpoint, Member, Policy, RateLimitedLog, Standing, UsualTimes
-from modelbay._values import Capabilities, Request, Result, UsageError
+from modelbay._values import CallError, Capabilities, Request, Result, UsageError
 
 from ._race import Pick, Race
 
@@ -115,7 +115,12 @@ class Route(BaseLlm, Member):
         return Capabilities(**{**known, "live": self.primary.capabilities.live})
 
     async def probe(self) -> str | None:
-        return await self.primary.probe()
+        adapter = self.primary
+        try:
+            return await adapter.probe()
+        except CallError as error:
+            adapter.clean(error)
+            raise
 
 
 class Wrapper(Route):
