@@ -1,8 +1,10 @@
 """Real distributions, installed from wheels into folders that a fresh interpreter has on its path."""
 
+import json
 import os
 import subprocess
 import sys
+import sysconfig
 import zipfile
 
 import pytest
@@ -20,7 +22,51 @@ class Llm(modelbay.BaseLlm):
 def modelbay_provider_factory():
     return modelbay.ProviderFactory(modelbay.Options, lambda target, options: Llm(target), require_usage=False)
 """
+TOOLS = """
+import modelbay, pathlib
+with pathlib.Path("imported.txt").open("a") as record:
+    print(__name__, file=record)
+
+class Word(modelbay.Options):
+    word: str
+
+class Adds(modelbay.Wrapper):
+    async def run(self, request, call):
+        response = await self.inner.run(request, call)
+        return response.replace(message=modelbay.Message.assistant(f"{response.text} {self.word}"))
+
+class Last(modelbay.Route):
+    async def run(self, request, call):
+        return await self.first_to_answer(self.members[::-1], request, call)
+
+def adds(llm, options):
+    wrapper = Adds(llm)
+    wrapper.word = options.word
+    return wrapper
+
+@modelbay.hookimpl
+def modelbay_plugin_options():
+    return Word
+
+@modelbay.hookimpl
+def modelbay_wrapper():
+    return modelbay.WrapperFactory("adds", Word, adds)
+
+@modelbay.hookimpl
+def modelbay_route():
+    return modelbay.RouteFactory("last", modelbay.Options, lambda members, options: Last(members))
+
+def main(command):
+    with command.load() as registry:
+        print(command.options.word, command.arguments, registry.get("top").generate("Hi").text)
+    return 7
+"""
+ENTRY_POINTS = {"tools": "[modelbay.plugins]\ntools = tools\n[modelbay.commands]\ngreet = tools:main\n"}
+REQUIRES = {"future": "modelbay<9,>=8", "picky": "modelbay (==0.0.1)", "calm": "modelbay[testing]>=0.1"}
 DISTRIBUTIONS = {
+    "tools": ("", TOOLS),
+    "future": ("future", PROVIDER),
+    "picky": ("picky", PROVIDER),
     "spy_one": ("spy", PROVIDER),
     "spy_two": ("spy", PROVIDER),
     "calm": ("calm", PROVIDER),
@@ -36,13 +82,24 @@ def site(tmp_path_factory):
         wheel, info = root / f"{name}-1.2-py3-none-any.whl", f"{name}-1.2.dist-info"
         with zipfile.ZipFile(wheel, "w") as archive:
             archive.writestr(f"{name}.py", source)
-            archive.writestr(
-                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name.replace('_', '-')}\nVersion: 1.2\n"
-            )
+            fields = f"Name: {name.replace('_', '-')}\nVersion: 1.2\nRequires-Dist: {REQUIRES.get(name, 'modelbay')}"
+            archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\n{fields}\n")
             archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-            archive.writestr(f"{info}/entry_points.txt", f"[modelbay.providers]\n{provider} = {name}\n")
+            entry_points = ENTRY_POINTS.get(name, f"[modelbay.providers]\n{provider} = {name}\n")
+            archive.writestr(f"{info}/entry_points.txt", entry_points)
             archive.writestr(f"{info}/RECORD", "")
-        install = ["-m", "uv", "pip", "install", "-q", "--no-index", "--no-cache", "--python", sys.executable]
+        install = [
+            "-m",
+            "uv",
+            "pip",
+            "install",
+            "-q",
+            "--no-index",
+            "--no-deps",
+            "--no-cache",
+            "--python",
+            sys.executable,
+        ]
         subprocess.run([sys.executable, *install, "--target", root / name, wheel], check=True)
     (root / "link").symlink_to(root / "spy_one")
     (root / "damaged/damaged-1.dist-info").mkdir(parents=True)
@@ -101,3 +158,33 @@ def test_one_distribution_seen_twice_is_loaded_once(run):
 def test_the_order_of_loading_is_fixed(run):
     assert run("spy_one calm", using("spy", "calm"), "check")[2] == ["calm", "spy_one"]
     assert run("calm spy_one", using("calm", "spy"), "check")[2] == ["calm", "spy_one"]
+
+
+def test_a_distribution_adds_a_wrapper_a_route_and_a_command_once_it_is_permitted(run):
+    models = using("calm", "spy") + "- {name: top, route: last, members: [calm, spy], wrap: [{adds: {word: indeed}}]}"
+    without = "providers: [calm, spy]\nmodels:\n" + models
+    permitted = "plugins: {tools: {opts: {word: Hello}}}\n" + without
+    installed = "tools calm spy_one"
+    status, output, imported = run(installed, permitted, "--help")
+    assert (status, imported) == (0, []) and "greet" in output and "From tools 1.2" in output
+    status, output, imported = run(installed, without, "greet")
+    assert (status, imported) == (1, []) and "does not permit" in output
+    status, output, imported = run(installed, without, "check")
+    assert "no wrapper named 'adds'" in output and "no route named 'last'" in output and "tools" not in imported
+    arguments = ("greet", "a", "--catalog", "catalog.yaml", "--b", "--", "--env")
+    assert run(installed, permitted, *arguments)[:2] == (7, "Hello ['a', '--b', '--', '--env'] spy_one indeed\n")
+    assert {"wrapper.adds", "route.last"} <= json.loads(run(installed, permitted, "schema")[1])["$defs"].keys()
+
+
+def test_a_plugin_for_another_version_of_the_core_says_so(run):
+    status, output, imported = run("future picky", using("future", "picky"), "check")
+    assert (status, imported) == (1, [])
+    assert "needs modelbay<9,>=8, but this is modelbay 0.1" in output and "needs modelbay (==0.0.1)" in output
+
+
+def test_the_script_and_the_module_find_the_same_routers(tmp_path):
+    (tmp_path / "mine.py").write_text("def choose(request): return 'a'")
+    catalog = "[{name: a, provider: local, target: m}, {name: r, router: [a], choose: 'mine:choose'}]"
+    (tmp_path / "catalog.yaml").write_text(catalog)
+    for command in ([sys.executable, "-m", "modelbay"], [os.path.join(sysconfig.get_path("scripts"), "modelbay")]):
+        assert "is ok" in subprocess.check_output([*command, "check"], cwd=tmp_path, text=True)
