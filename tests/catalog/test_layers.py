@@ -163,12 +163,13 @@ models:
     assert done.returncode == 1 and "1 problem" in done.stderr and "4: 'b' cannot use its `settings`" in done.stderr
 
 
-def test_a_misspelt_scope_of_extra_is_refused(acme_llm, vendor):
+def test_a_misspelt_scope_of_extra_is_refused_and_a_stranger_is_logged(acme_llm, vendor, caplog):
     vendor.play(acme.answer())
     llm = acme_llm()
     with pytest.raises(modelbay.InvalidRequestError, match="Did you mean 'acme'"):
         llm.generate("Hi", extra={"amce": {"x": 1}})
-    llm.generate("Hi", extra={"acme": {"x": 1}, "fast": {"y": 2}, "openai": {"z": 3}})
+    llm.generate("Hi", extra={"acme": {"x": 1}, "fast": {"y": 2}, "openai": {"z": 3}, "fast2": {"z": 3}})
+    assert "'fast2'" in caplog.text and "openai" not in caplog.text
     assert [request.json.keys() & {"x", "y", "z"} for request in vendor.requests] == [{"x", "y"}]
 
 

@@ -20,7 +20,7 @@ class State:
 
     def __init__(self) -> None:
         self.runtime = Runtime(of_registry=True)
-        self._local_limit_store = LocalLimitStore()
+        self.local_limit_store = LocalLimitStore()
         self._health: WeakValueDictionary[Hashable, PerProcess[Health]] = WeakValueDictionary()
         self._limiters: WeakValueDictionary[str, Limiter] = WeakValueDictionary()
 
@@ -28,7 +28,7 @@ class State:
         """The limiter of the entry `name`. One that exists keeps its limits until it is told to `update`."""
         limiter = self._limiters.get(name)
         if limiter is None:
-            limiter = self._limiters[name] = Limiter(limits, store or self._local_limit_store, name)
+            limiter = self._limiters[name] = Limiter(limits, store or self.local_limit_store, name)
         return limiter
 
     def endpoint(self, adapter: Adapter, *, retries: int, limiter: Limiter | None) -> Endpoint:

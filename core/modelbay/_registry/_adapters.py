@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from modelbay._calls import BaseLlm, Policy
+from modelbay._calls import Adapter, BaseLlm, Policy
 from modelbay._catalog import Entry, target_of, waits_on_a_variable
 from modelbay._plugins import describe
 from modelbay._routing import Route, Wrapper
@@ -76,7 +76,7 @@ class Adapters:
             return
         raise self.error(entry, "profile", f"the `profile` of {entry.name!r} is wrong: {detail}")
 
-    def check_settings(self, entry: Entry, adapter: BaseLlm) -> None:
+    def check_settings(self, entry: Entry, adapter: Adapter) -> None:
         """Whether `adapter`, the entry's own or a member's, can take the entry's `settings`."""
         if entry.settings is None:
             return

@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
-from functools import cached_property
 from typing import Any, Self
 
 from modelbay._catalog import Entry, Map, ModelCatalog, Source, catalog_error
@@ -67,7 +66,7 @@ class Boot:
             on_failure.pop_all()
         (self.warnings if offline else self.problems).extend(catalog.unset_variables())
 
-    @cached_property
+    @property
     def provider_names(self) -> set[str]:
         """Also those that are only installed, since one program may run on several catalogs."""
         return {*self.catalog.providers, *self.permitted.loader.provider_names}

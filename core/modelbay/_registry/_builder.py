@@ -88,7 +88,7 @@ class Builder:
 
     def apply_limits(self) -> None:
         """At the swap: limiters that the old catalog made take the new limits."""
-        store = self.boot.services.limit_store or self._state._local_limit_store
+        store = self.boot.services.limit_store or self._state.local_limit_store
         for entry in self.boot.catalog.entries:
             if entry.limits:
                 self._limiters[entry.name].update(entry.limits, store)
@@ -160,8 +160,8 @@ class Builder:
         policy = Policy(name=entry.name, owner=entry.owner, tenant=entry.tenant, settings=entry.settings)
         route.configure(policy, runtime=self._state.runtime, observers=self.observers)
         if entry.settings:
-            for endpoint in route.endpoints:
-                self._adapters.check_settings(entry, endpoint.adapter)  # type: ignore[arg-type]
+            for adapter in route.adapters:
+                self._adapters.check_settings(entry, adapter)
         return self._with_entry_keys(entry, route)
 
     def _with_entry_keys(self, entry: Entry, route: Route) -> Route:

@@ -21,7 +21,7 @@ class Names(Protocol):
         """Whether the program has registered the model of that name."""
 
     def check_scopes(self, extra: dict[str, Any]) -> None:
-        """Refuse a request's `extra` if a key of it could reach no model."""
+        """Refuse a request's `extra` if a key of it is misspelt."""
 
 
 class Handle(Wrapper):

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from modelbay._calls import BaseLlm, Endpoint, State
 from modelbay._catalog import BadNameError, NameTable
 from modelbay._routing import Wrapper
-from modelbay._values import CatalogError, InvalidRequestError, UnknownModelError, UsageError, suggestion
+from modelbay._values import CatalogError, UnknownModelError, UsageError
 
 from ._builder import Builder, Served
 from ._handle import Handle
 from ._lifetime import Closers, Lifetime
+from ._scopes import Scopes
 
 Factory = Callable[[str], BaseLlm]
 
@@ -41,6 +42,7 @@ class ModelTable:
         self.names: NameTable[Factory | None] = NameTable()
         self.built: dict[str, BaseLlm] = {}
         self.sealed = False
+        self._scopes = Scopes((), self.names)
         self._state = state
         self._closers = closers
         self._factories: dict[str, Factory] = {}
@@ -91,12 +93,7 @@ class ModelTable:
         return name in self._own and isinstance(self.built.get(name), Handle)
 
     def check_scopes(self, extra: dict[str, Any]) -> None:
-        providers = self.builder.boot.provider_names if self.builder else set()
-        for scope in extra:
-            if scope not in providers and not self.names.match(scope):
-                hint = suggestion(scope, providers) or self.names.hint(scope)
-                cause = f"`extra` has fields for {scope[:80]!r}, which is no provider or entry"
-                raise InvalidRequestError(f"{cause}. {hint}")
+        self._scopes.check(extra)
 
     # For boots
 
@@ -119,6 +116,7 @@ class ModelTable:
         with self._lock:
             successors = {name: self._successor(name, builder, names) for name in self.built}
             earlier, self.builder, self.names = self.builder, builder, names
+            self._scopes = Scopes(builder.boot.provider_names, names)
             builder.apply_limits()
             dropped = []
             for name, served in successors.items():
