@@ -111,6 +111,8 @@ if TYPE_CHECKING:
         dump_messages,
         load_messages,
     )
+    from ._values._chat import from_chat, to_chat
+    from ._values._toolbox import Toolbox
     from .secrets import Secret, SecretDocument, SecretError, SecretStore
     from .wire import Exchange, NotSentError, trace
 
@@ -214,6 +216,7 @@ __all__ = [
     "ToolCall",
     "ToolCallDelta",
     "ToolResult",
+    "Toolbox",
     "Totals",
     "TransientError",
     "TruncatedStreamError",
@@ -228,12 +231,14 @@ __all__ = [
     "Wrapper",
     "WrapperFactory",
     "dump_messages",
+    "from_chat",
     "hookimpl",
     "installed_plugins",
     "installed_providers",
     "load",
     "load_agents",
     "load_messages",
+    "to_chat",
     "trace",
 ]
 
@@ -267,6 +272,8 @@ _HOMES = {
     "_plugins": ("RouteFactory", "WrapperFactory", "ProviderFactory", "hookimpl"),
     "_registry": ("Command", "LlmRegistry", "ProbeResult", "load"),
     "_routing": ("Route", "Wrapper", "BalanceLlm", "FallbackLlm", "HedgeLlm", "LimitedLlm", "RetryLlm", "RouterLlm"),
+    "_values._chat": ("from_chat", "to_chat"),
+    "_values._toolbox": ("Toolbox",),
     "secrets": ("Secret", "SecretDocument", "SecretError", "SecretStore"),
 }
 

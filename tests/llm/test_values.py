@@ -1,4 +1,3 @@
-import functools
 from typing import Literal
 
 import pytest
@@ -79,17 +78,17 @@ def test_tools_come_from_functions_and_models():
     ("prompt", "options", "words"),
     [
         ([], {}, "one or more Message"),
-        ([{"role": "user", "content": "Hi"}], {}, "Message.user"),
+        (["Hi"], {}, "Message.user"),
         (None, {}, "Message.user"),
         ("\ud83d", {}, "JSON"),
         ("Hi", {"temprature": 1}, "Did you mean 'temperature'"),
         ("Hi", {"temperature": float("nan")}, "numbers"),
         ("Hi", {"max_tokens": "9"}, "whole number"),
         ("Hi", {"tools": [Tool("a"), Tool("a")]}, "same name"),
-        ("Hi", {"tools": [{"name": "a"}]}, "a tool is"),
+        ("Hi", {"tools": ["a"]}, "a tool is"),
         ("Hi", {"tools": [Tool("look")], "tool_choice": "lok"}, "Did you mean 'look'"),
         ("Hi", {"tools": City}, "is a list"),
-        ("Hi", {"tools": [functools.partial(print)]}, "no name"),
+        ("Hi", {"tools": [lambda: 0]}, "no name"),
         ("Hi", {"tools": [dict]}, "no JSON Schema"),
         ("Hi", {"tool_choice": {"type": "function"}}, "a tool's name"),
         ("Hi", {"stop": 5}, "list of strings"),

@@ -104,6 +104,10 @@ class LiveSession(ABC):
         """Send a user turn and ask for an answer."""
         await self.send_messages([Message.user(*parts)])
 
+    async def send_frame(self, image: Media) -> None:
+        """Show the model a frame of a camera or screen, without asking for an answer or interrupting one."""
+        await self.send_messages([Message.user(image)], respond=False)
+
     async def __aiter__(self) -> AsyncIterator[LiveEvent]:
         try:
             async for event in self.receive():

@@ -11,6 +11,7 @@ from msgspec.structs import force_setattr
 
 from ._errors import InvalidRequestError
 from ._grounding import Citation, TokenLogprob
+from ._media_types import type_from_bytes, type_from_name
 from ._value import Json, Value, decode, snapshot
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -58,14 +59,27 @@ class Media(Value, frozen=True, tag="media"):
             raise InvalidRequestError(f"{self.mime_type[:80]!r} is no MIME type; write one such as 'image/png'")
 
     @classmethod
+    def from_bytes(cls, data: bytes, mime_type: str | None = None, *, filename: str | None = None) -> Media:
+        """Without `mime_type`, the type is read from the bytes. `filename` decides only what they leave open."""
+        mime_type = mime_type or type_from_bytes(data, type_from_name(filename or ""))
+        if mime_type is None:
+            raise InvalidRequestError(f"cannot tell the type of {filename or 'these bytes'!r:.200}; pass `mime_type`")
+        return cls(mime_type, data=data, filename=filename)
+
+    @classmethod
     def from_file(cls, path: str | os.PathLike[str], mime_type: str | None = None) -> Media:
-        name = os.path.basename(path)
+        """`from_bytes`, with the file's content and name."""
         with open(path, "rb") as file:
-            return cls(mime_type or _guess_type(name), data=file.read(), filename=name)
+            return cls.from_bytes(file.read(), mime_type, filename=os.path.basename(path))
 
     @classmethod
     def from_url(cls, url: str, mime_type: str | None = None) -> Media:
-        return cls(mime_type or _guess_type(url.partition("?")[0]), url=url)
+        """Without `mime_type`, the type is read from the URL's extension. Nothing is fetched."""
+        name = url.partition("?")[0]
+        mime_type = mime_type or type_from_name(name)
+        if mime_type is None:
+            raise InvalidRequestError(f"cannot tell the type of {name[:200]!r} from its name; pass `mime_type`")
+        return cls(mime_type, url=url)
 
     @property
     def kind(self) -> MediaKind:
@@ -79,15 +93,6 @@ class Media(Value, frozen=True, tag="media"):
 
     def __repr__(self) -> str:
         return f"Media({self.mime_type!r}, {self.url or f'{len(self.data or ())} bytes'})"
-
-
-def _guess_type(name: str) -> str:
-    from mimetypes import guess_type
-
-    mime_type = guess_type(name)[0]
-    if mime_type is None:
-        raise InvalidRequestError(f"cannot tell the type of {name!r} from its name; pass `mime_type`")
-    return mime_type.replace("audio/x-wav", "audio/wav")
 
 
 class ToolCall(Value, frozen=True, tag="tool_call"):
@@ -116,12 +121,12 @@ class ToolResult(Value, frozen=True, tag="tool_result"):
 
     @classmethod
     def of(cls, call: ToolCall, result: object, *, is_error: bool = False, media: Iterable[Media] = ()) -> ToolResult:
-        """The result of `call`. Anything but a string is written as JSON."""
+        """The result of `call`. Anything but a string is written as JSON, with NaN and infinity as strings."""
         if not isinstance(result, str):
             from pydantic_core import to_json
 
             try:
-                result = to_json(result).decode()
+                result = to_json(result, inf_nan_mode="strings").decode()
             except ValueError as error:
                 raise InvalidRequestError(f"the result of {call.name!r} cannot be written as JSON: {error}") from None
         return cls(call.id, result, is_error, tuple(media), call.name)

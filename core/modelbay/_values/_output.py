@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
-from functools import lru_cache
-from typing import Any, Self
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, NamedTuple, Self, get_args
 
 import msgspec
 from msgspec.structs import force_setattr
 
+from ._cache import cached
 from ._errors import InvalidOutputError, InvalidRequestError
 from ._text import printable
-from ._value import Json, Unsaved, Value, encode, snapshot
+from ._value import Json, Unsaved, Value, convert, encode, snapshot
 
 #: Characters of a reply that are checked in about a millisecond, by jsonschema and by pydantic's own rules.
 _QUICK_FOR_SCHEMA = 1000
 _QUICK_FOR_TYPE = 200_000
+_MOST_FAULTS = 5
+_OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*(?:json[c5]?)?", re.IGNORECASE)
+#: What pydantic's messages may be filled with. The rest, such as a validator's own error, can quote the reply.
+_SCHEMA_FACTS = {
+    *("gt", "ge", "lt", "le", "multiple_of", "max_digits", "decimal_places", "whole_digits"),
+    *("min_length", "max_length", "actual_length", "field_type", "pattern"),
+    *("expected", "expected_schemes", "expected_version", "class", "class_name", "discriminator"),
+}
 
 
 class OutputSchema(Value, frozen=True):
@@ -45,65 +54,110 @@ class OutputSchema(Value, frozen=True):
 
     @classmethod
     def of(cls, wanted: object) -> OutputSchema:
-        """From a JSON Schema, a pydantic model, or any other type that pydantic can validate."""
+        """From a JSON Schema, a chat-completions `response_format`, or any type that pydantic can validate."""
         if isinstance(wanted, OutputSchema):
             return wanted
         if isinstance(wanted, dict):
-            return _from_schema(encode(wanted, "`output`"))
-        if not isinstance(wanted, Hashable):
-            raise InvalidRequestError("`output` is a pydantic model, a JSON Schema, or a type such as list[City]")
-        return _from_type(wanted)
+            return _from_dict(wanted)
+        try:
+            hash(wanted)
+        except TypeError:
+            raise InvalidRequestError(
+                "`output` is a pydantic model, a JSON Schema, or a type such as list[City]"
+            ) from None
+        return _read_type(wanted).output
 
     def parse(self, text: str) -> Any:
-        """The validated value. The error names places and rules, never the model's text."""
+        """The validated value.
+
+        Raises:
+            InvalidOutputError: It names places and rules in the schema's own words, never in the model's.
+        """
+        text = without_fence(text)
+        faults: list[tuple[Iterable[str | int], str]]
         if self.source is not None:
             from pydantic import ValidationError
 
             try:
-                return _type_adapter(self.source.held).validate_json(text)
+                return _read_type(self.source.held).adapter.validate_json(text)
             except ValidationError as error:
-                faults = [(fault["loc"], fault["msg"]) for fault in error.errors()]
+                faults = [(fault["loc"], _rule(fault)) for fault in error.errors()[:_MOST_FAULTS]]
         else:
             try:
                 value = msgspec.json.decode(text)
-                errors = _schema_checker(encode(self.schema)).iter_errors(value)
-                faults = [(error.absolute_path, f"breaks the rule {error.validator!r}") for error in errors]
+                errors = islice(schema_checker(self.schema, "`output`").iter_errors(value), _MOST_FAULTS)
+                faults = [(error.absolute_path, _schema_rule(error)) for error in errors]
             except (msgspec.DecodeError, RecursionError) as error:
                 faults = [((), str(error))]
             if not faults:
                 return value
-        listed = "; ".join(f"{'.'.join(map(str, ('$', *place)))}: {rule}" for place, rule in faults[:5])
+        listed = "; ".join(f"{self._place(steps)}: {rule}" for steps, rule in faults)
         raise InvalidOutputError(printable(f"the reply does not fit the schema {self.name!r}: {listed}"))
+
+    def _place(self, steps: Iterable[str | int]) -> str:
+        """The path to a fault, with `*` for a key that the model made up."""
+        schema = encode(self.schema)
+        return ".".join(["$", *(str(s) if isinstance(s, int) or encode(s) in schema else "*" for s in steps)])
 
     def may_be_slow(self, text: str) -> bool:
         """Whether `parse` might take long enough to hold up the other calls on an event loop."""
         if self.source is None:
             return len(text) > _QUICK_FOR_SCHEMA
-        return len(text) > _QUICK_FOR_TYPE or _runs_python(self.source.held)
+        return len(text) > _QUICK_FOR_TYPE or _read_type(self.source.held).runs_python
 
     def check(self) -> None:
         """Refuse a broken schema before any tokens are spent on it."""
         if self.source is None:
-            _schema_checker(encode(self.schema))
+            schema_checker(self.schema, "`output`")
 
 
-@lru_cache(maxsize=256)
-def _schema_checker(encoded: bytes) -> Any:
+def without_fence(text: str) -> str:
+    """The content of a reply that is one Markdown code block and nothing else. Any other reply stays as it is."""
+    stripped = text.strip()
+    opening = _OPENING_FENCE.match(stripped)
+    if opening is None or not stripped.endswith(opening[1]):
+        return text
+    return stripped[opening.end() : -len(opening[1])].strip()
+
+
+def _rule(fault: Any) -> str:
+    """Pydantic's message, unless it is made with something other than the schema's own limits."""
+    from pydantic_core import core_schema
+
+    kind: str = fault["type"]
+    if kind == "json_invalid" or (
+        kind in get_args(core_schema.ErrorType) and fault.get("ctx", {}).keys() <= _SCHEMA_FACTS
+    ):
+        return str(fault["msg"])
+    return f"breaks the rule {kind!r}"
+
+
+def _schema_rule(error: Any) -> str:
+    # For a missing field, jsonschema's message has only that field's name.
+    return str(error.message) if error.validator == "required" else f"breaks the rule {error.validator!r}"
+
+
+def schema_checker(schema: Json, what: str) -> Any:
+    """A jsonschema validator. `what` names the schema in the error for a broken one."""
+    encoded = encode(schema)
+    return cached(None, ("checker", encoded), lambda: _make_checker(msgspec.json.decode(encoded), what))
+
+
+def _make_checker(schema: Json, what: str) -> Any:
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
 
-    schema = msgspec.json.decode(encoded)
     checker = validators.validator_for(schema, default=Draft202012Validator)
     try:
         checker.check_schema(schema)
     except SchemaError as error:
-        raise InvalidRequestError(f"`output` is no valid JSON Schema at {error.json_path}: {error.message}") from None
-    _check_references(schema)
+        raise InvalidRequestError(f"{what} is no valid JSON Schema at {error.json_path}: {error.message}") from None
+    _check_references(schema, what)
     # An empty registry keeps jsonschema from fetching anything.
     return checker(schema, registry=Registry())
 
 
-def _check_references(schema: Json) -> None:
+def _check_references(schema: Json, what: str) -> None:
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -116,36 +170,60 @@ def _check_references(schema: Json) -> None:
             try:
                 resolver.lookup(reference)
             except Unresolvable:
-                raise InvalidRequestError(f"`output` refers to {reference!r}; define it under $defs") from None
+                raise InvalidRequestError(f"{what} refers to {reference!r}; define it under $defs") from None
         pending += [(child, resolver.in_subresource(child)) for child in resource.subresources()]
 
 
-@lru_cache(maxsize=256)
-def _from_schema(encoded: bytes) -> OutputSchema:
-    return OutputSchema(msgspec.json.decode(encoded))
+class _NamedSchema(Value, frozen=True):
+    schema: Json
+    name: str = "output"
+    description: str | None = None
+    strict: bool | None = None
 
 
-@lru_cache(maxsize=256)
-def _from_type(wanted: Any) -> OutputSchema:
-    from pydantic import PydanticUserError
+class _ResponseFormat(Value, frozen=True):
+    type: str
+    json_schema: _NamedSchema
+
+
+def _from_dict(wanted: Json) -> OutputSchema:
+    # Neither word is a type of JSON Schema, so the two forms cannot be confused.
+    if wanted == {"type": "json_object"}:
+        return OutputSchema({"type": "object"})
+    if wanted.get("type") != "json_schema":
+        return OutputSchema(wanted)
+    named = convert(wanted, _ResponseFormat, "`output` is no valid response_format").json_schema
+    described = {"description": named.description} if named.description else {}
+    return OutputSchema({**described, **named.schema}, named.name, named.strict)
+
+
+class _Type(NamedTuple):
+    output: OutputSchema
+    adapter: Any
+    #: Whether it has validators of its own, which may take any time.
+    runs_python: bool
+
+
+def _read_type(wanted: Any) -> _Type:
+    return cached(_class_in(wanted), ("output", wanted), lambda: _make_type(wanted))
+
+
+def _class_in(wanted: Any) -> type | None:
+    """The program's own class in a type such as `list[City]`, which is a new object each time it is written."""
+    if isinstance(wanted, type):
+        return None if wanted.__module__ == "builtins" else wanted
+    return next(filter(None, map(_class_in, get_args(wanted))), None)
+
+
+def _make_type(wanted: Any) -> _Type:
+    from pydantic import PydanticUserError, TypeAdapter
 
     try:
-        schema = _type_adapter(wanted).json_schema()
+        adapter = TypeAdapter(wanted)
+        schema = adapter.json_schema()
     except PydanticUserError as error:
         raise InvalidRequestError(f"`output` is a pydantic model or a JSON Schema: {error.message}") from None
     name = re.sub(r"[^\w-]", "_", getattr(wanted, "__name__", "output"), flags=re.ASCII)[:64]
-    return OutputSchema(schema, name, source=Unsaved(wanted))
-
-
-@lru_cache(maxsize=256)
-def _type_adapter(wanted: Any) -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(wanted)
-
-
-@lru_cache(maxsize=256)
-def _runs_python(wanted: Any) -> bool:
-    """Whether the type has validators of its own, which may take any time."""
-    core_schema = repr(_type_adapter(wanted).core_schema)
-    return "'type': 'function-" in core_schema or "'post_init'" in core_schema
+    core_schema = repr(adapter.core_schema)
+    runs_python = "'type': 'function-" in core_schema or "'post_init'" in core_schema
+    return _Type(OutputSchema(schema, name, source=Unsaved(wanted)), adapter, runs_python)

@@ -13,6 +13,7 @@ from ._grounding import Citation, TokenLogprob
 from ._messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall, VendorState, VendorStep
 from ._profile import Profile
 from ._response import Delta, FinishReason, LlmResponse, ReasoningDelta, TextDelta, ToolCallDelta
+from ._tools import parse_arguments
 from ._usage import Usage
 from ._value import Json
 
@@ -185,6 +186,11 @@ class Reply:
         )
         self._open = None
 
+    def discard_last(self) -> None:
+        """Take back the last tool call, step or opaque item, which the vendor has withdrawn. Its deltas stay shown."""
+        if isinstance(self._blocks.pop(), ToolBlock):
+            self.tool_calls.pop()
+
     def finish(self, raw: str | None, reason: FinishReason | None = None) -> None:
         """Record the vendor's finish word. It means what the profile says, or else `reason`, or else drift."""
         self.raw_finish_reason = raw
@@ -267,10 +273,9 @@ def check_usage(usage: Usage | None) -> None:
 def _arguments(block: ToolBlock) -> Json:
     if not block.name:
         raise InvalidToolCallError("the model made a tool call without a name")
-    text = "".join(block.fragments)
     try:
-        return msgspec.json.decode(text, type=dict) if text.strip() else {}
-    except (msgspec.DecodeError, RecursionError) as error:
+        return parse_arguments("".join(block.fragments))
+    except ValueError as error:
         raise InvalidToolCallError(
             f"the arguments of a call to {block.name[:80]!r} are no JSON object: {error}"
         ) from None

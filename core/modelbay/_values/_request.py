@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, Unpack, get_args
 
 from msgspec.structs import force_setattr
@@ -14,7 +14,7 @@ from ._messages import Media, Message, Text, ToolResult, is_several
 from ._operation import CHARS_PER_TOKEN
 from ._output import OutputSchema
 from ._text import suggestion
-from ._tools import Tool, as_tools
+from ._tools import Foreign, Tool, as_tools, chosen_tool
 from ._value import Json, Value, encode, snapshot
 
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -98,7 +98,8 @@ class LlmRequest(Settings, frozen=True):
     """A conversation, the tools on offer, and the settings.
 
     Attributes:
-        tools: Each a `Tool`, a pydantic model or a typed function.
+        messages: Each a `Message`, or a dict in the chat-completions form.
+        tools: Each a `Tool`, a pydantic model, a callable, or a chat-completions or MCP tool.
         vendor_tools: Those that the vendor runs, such as `WebSearch()`. They may be passed among the `tools`.
         tool_choice: `auto`, `none`, `required`, or the name of the one tool to call.
         output: A pydantic model or a JSON Schema that the reply must fit.
@@ -114,13 +115,13 @@ class LlmRequest(Settings, frozen=True):
 
     if TYPE_CHECKING:
         # The constructor also takes lists, functions and pydantic models, and converts them to the fields' types.
-        def __init__(self, messages: Iterable[Message], **fields: Unpack[_RequestFields]) -> None: ...
+        def __init__(self, messages: Iterable[Message | Foreign], **fields: Unpack[_RequestFields]) -> None: ...
 
     def __post_init__(self) -> None:
         Settings.__post_init__(self)
         force_setattr(self, "messages", tuple(self.messages))
         if set(map(type, self.messages)) != {Message}:
-            raise InvalidRequestError("a request needs one or more Message objects, such as Message.user('Hello')")
+            self._read_messages()
         if self.tools != () or type(self.vendor_tools) is not tuple:
             self._sort_tools()
         if self.tools or self.tool_choice:
@@ -129,9 +130,16 @@ class LlmRequest(Settings, frozen=True):
             force_setattr(self, "output", OutputSchema.of(self.output))
             self.output.check()
 
+    def _read_messages(self) -> None:
+        from ._chat import from_chat
+
+        if not self.messages:
+            raise InvalidRequestError("a request needs one or more Message objects, such as Message.user('Hello')")
+        force_setattr(self, "messages", tuple(from_chat(self.messages)))
+
     def _sort_tools(self) -> None:
         declared: Any = self.tools
-        if is_several(declared):
+        if is_several(declared) and not isinstance(declared, Mapping):
             declared = list(declared)
             vendor_tools = {
                 type(tool): tool for tool in (*self.vendor_tools, *declared) if isinstance(tool, VendorTool)
@@ -142,7 +150,7 @@ class LlmRequest(Settings, frozen=True):
 
     def _check_tools(self) -> None:
         if not isinstance(self.tool_choice, str | None):
-            raise InvalidRequestError(f"tool_choice is {', '.join(TOOL_MODES)}, or a tool's name")
+            force_setattr(self, "tool_choice", chosen_tool(self.tool_choice))
         names = {tool.name for tool in self.tools}
         if len(names) != len(self.tools):
             raise InvalidRequestError("two tools have the same name")
@@ -204,12 +212,12 @@ def merged(base: Json, overrides: Json) -> Json:
     return result
 
 
-Prompt = str | Message | Sequence[Message] | LlmRequest
+Prompt = str | Message | Foreign | Sequence[Message | Foreign] | LlmRequest
 
 
 class _RequestFields(TypedDict, total=False):
-    tools: Sequence[Tool | VendorTool | Callable[..., Any]]
-    tool_choice: str | None
+    tools: Iterable[Tool | VendorTool | Callable[..., Any] | Foreign]
+    tool_choice: str | Json | None
     output: OutputSchema | Json | type[Any] | None
     max_tokens: int | None
     temperature: float | None
@@ -254,7 +262,8 @@ def as_request(prompt: Prompt, options: Any) -> LlmRequest:
             return prompt
         messages = prompt.messages
     else:
-        messages = prompt if isinstance(prompt, Iterable) else (prompt,)
+        is_one = isinstance(prompt, Mapping) or hasattr(prompt, "model_dump") or not isinstance(prompt, Iterable)
+        messages = (prompt,) if is_one else prompt
     if system := options.pop("system", None):
         messages = (Message.system(system), *messages)
     if isinstance(prompt, LlmRequest):

@@ -1,10 +1,13 @@
 """The base of the immutable values in the vocabulary."""
 
+import math
+from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 import msgspec
 
 from ._errors import InvalidRequestError
+from ._text import printable
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -55,7 +58,39 @@ def snapshot(data: object, what: str) -> Json:
     """A deep copy, which later changes to the caller's dict do not reach, in the form that JSON gives back."""
     if not isinstance(data, dict):
         raise InvalidRequestError(f"{what} must be a dict, not {type(data).__name__}")
-    return decode(encode(data, what), dict, what)
+    encoded = encode(data, what)
+    if b"null" in encoded and _has_nan(data):  # which the encoder writes as null
+        raise InvalidRequestError(f"JSON has no NaN or infinity, so {what} cannot hold one; use None or a string")
+    return decode(encoded, dict, what)
+
+
+def _has_nan(data: object) -> bool:
+    pending = [data]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list | tuple | set | frozenset):
+            pending += item
+        elif isinstance(item, float) and not math.isfinite(item):
+            return True
+    return False
+
+
+def convert(data: object, kind: type[T], problem: str) -> T:
+    """`data` as `kind`. It is made of dicts and lists, or of pydantic objects such as those of vendors' SDKs."""
+    try:
+        return msgspec.convert(msgspec.to_builtins(data, enc_hook=_as_dict), kind)
+    except (msgspec.ValidationError, TypeError, RecursionError) as error:
+        raise InvalidRequestError(printable(f"{problem}: {error}"[:400])) from None
+
+
+def _as_dict(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True, exclude_none=True, warnings=False)
+    raise TypeError(f"{type(value).__name__} is no JSON value")
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, forbid_unknown_fields=True):
