@@ -12,14 +12,15 @@ from botocore.validate import ParamValidator
 
 
 @cache
-def _service():
+def _service(name):
     loader = Loader(extra_search_paths=[Loader.BUILTIN_DATA_PATH], include_default_search_paths=False)
-    return ServiceModel(loader.load_service_model("bedrock-runtime", "service-2"))
+    return ServiceModel(loader.load_service_model(name, "service-2"))
 
 
 def faults_in(body, operation="Converse"):
-    shape = _service().operation_model(operation).input_shape
-    report = ParamValidator().validate({**body, "modelId": "m"}, shape)
+    is_rerank = operation == "Rerank"
+    shape = _service("bedrock-agent-runtime" if is_rerank else "bedrock-runtime").operation_model(operation).input_shape
+    report = ParamValidator().validate(body if is_rerank else {**body, "modelId": "m"}, shape)
     return [report.generate_report()] if report.has_errors() else list(_limit_faults(body, shape, "body"))
 
 

@@ -38,7 +38,7 @@ def test_streamed_and_plain_answers_are_equal(claude, vendor):
 
 def test_a_cache_mark_avoids_thinking_and_leaves_the_history_alone(claude, vendor):
     llm = claude()
-    vendor.play(answering(message(*TURN[3:5], thinking(), stop="pause_turn")))
+    vendor.play(answering(message(*TURN[3:5], thinking(), stop="max_tokens")))
     history = [Message.user("Hi"), llm.generate("Hi").message]
     saved = dump_messages(history)
     llm.generate(history, cache="short")

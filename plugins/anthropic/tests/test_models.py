@@ -1,6 +1,9 @@
+import datetime
+
 import pytest
 
-from modelbay import CapabilityError, Media, Message, Tool
+from modelbay import CapabilityError, CatalogError, Media, Message, Settings, Tool
+from modelbay_anthropic import Claude
 
 OLD = {"api_version": "2023-06-01"}
 SUMMARIZED = {"type": "adaptive", "display": "summarized"}
@@ -24,6 +27,7 @@ def budget(tokens):
         ("claude-sonnet-5-5", {"reasoning_budget": 0}, {"type": "between_tools"}, None, 16000),
         ("claude-3-5-haiku-latest", {"reasoning_effort": "none"}, None, None, 8192),
         ("claude-3-haiku-20240307", {}, None, None, 4096),
+        ("gateway/Claude-Opus-4.1", {"reasoning_effort": "low"}, budget(2048), None, 18048),
         ("claude-opus-7", {"reasoning_effort": "high"}, {"type": "adaptive"}, "high", 32000),
         ("never-heard-of", {"reasoning_budget": 2000}, budget(2000), None, 18000),
     ],
@@ -46,7 +50,9 @@ def test_reasoning_takes_the_form_that_the_model_has(sent, target, options, thin
         ("claude-fable-5", {"reasoning_effort": "none"}, "thinking off"),
         ("claude-sonnet-5-6", {"reasoning_effort": "none"}, "thinking off"),
         ("claude-3-5-haiku-latest", {"reasoning_effort": "low"}, "lacks reasoning"),
-        ("claude-sonnet-4-0", {"output": {"type": "string"}}, "lacks structured_output"),
+        ("claude-sonnet-4-6", {"temperature": 0.2, "reasoning_effort": "low"}, "while it thinks"),
+        ("claude-sonnet-4-6", {"top_p": 0.9, "reasoning_effort": "low"}, "while it thinks"),
+        ("claude-haiku-4-5", {"top_k": 5, "reasoning_budget": 2000}, "while it thinks"),
         ("claude-opus-5-5", {"tool_choice": "required"}, "forced"),
         ("claude-mythos-5-1", {"tool_choice": "now"}, "forced"),
         ("claude-haiku-4-5", {"tool_choice": "now", "reasoning_effort": "low"}, "on a budget"),
@@ -94,3 +100,28 @@ def test_nothing_is_assumed_of_an_unknown_model(claude, target):
 async def test_there_are_no_live_sessions(claude):
     with pytest.raises(CapabilityError, match="no live sessions"):
         await claude().connect().__aenter__()
+
+
+def test_an_entrys_profile_corrects_the_table(claude, vendor):
+    llm = claude("claude-opus-5-6", profile={"forced_tools": True, "answer_tokens": 99, "efforts": {"max": "huge"}})
+    llm.generate("Hi", tools=[Tool("now")], tool_choice="now", reasoning_effort="max")
+    body = vendor.requests[0].json
+    assert (body["max_tokens"], body["output_config"], body["tool_choice"]["name"]) == (
+        48099,
+        {"effort": "huge"},
+        "now",
+    )
+    with pytest.raises(CatalogError, match="forced_tools"):
+        claude(profile={"forced_tool": True})
+
+
+def test_a_retirement_date_is_known_under_any_spelling(claude):
+    assert claude("claude-opus-4-5-20251101").primary.retirement_date() == datetime.date(2027, 1, 22)
+    assert claude("claude-opus-5-6").primary.retirement_date() is None
+
+
+def test_another_host_can_ask_what_a_model_takes():
+    model = Claude.named("us.anthropic.claude-3-5-haiku-20241022-v1:0")
+    assert (model.line, model.since(3, 5), model.before(3, 7)) == ("haiku", True, True)
+    assert (model.max_tokens(Settings()), model.capabilities().reasoning) == (8192, False)
+    assert (Claude().max_tokens(Settings()), Claude().capabilities().web_search) == (16000, None)

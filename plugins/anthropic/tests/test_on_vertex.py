@@ -83,3 +83,9 @@ def test_the_missing_distribution_is_named_at_boot(on_vertex, monkeypatch):
     monkeypatch.setitem(sys.modules, "modelbay_vertex", None)
     with pytest.raises(CatalogError, match="needs modelbay-vertex"):
         on_vertex()
+
+
+def test_tokens_are_counted_for_the_whole_request(on_vertex, vendor):
+    vendor.play(Canned.json({"input_tokens": 8}))
+    assert on_vertex().count_tokens("Hi", system="Be brief", max_tokens=5) == 8
+    assert vendor.requests[0].json.keys() == {"model", "anthropic_version", "messages", "system"}

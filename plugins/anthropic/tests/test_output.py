@@ -1,11 +1,12 @@
 import copy
+import json
 from typing import Any, Literal
 
 import jsonschema
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
-from modelbay import CapabilityError, InvalidOutputError, InvalidRequestError, OutputSchema, Tool
+from modelbay import CapabilityError, InvalidOutputError, InvalidRequestError, Message, OutputSchema, Tool, WebSearch
 from modelbay_anthropic import closed_schema
 from support.anthropic_replies import answering, message, text, tool_use
 from support.anthropic_types import faults_in
@@ -22,7 +23,10 @@ class Dog(BaseModel):
 class Book(BaseModel):
     title: str = Field(max_length=9, description="Its name.")
     pet: Cat | Dog = Field(discriminator="kind")
-    sequel: "Book | None" = None
+
+
+class Series(Book):
+    sequel: "Series | None" = None
 
 
 class Notes(BaseModel):
@@ -34,11 +38,10 @@ def test_a_model_is_sent_in_the_native_form_and_comes_back_validated(claude, ven
     assert ask(claude(), output=Book, reasoning_effort="low").value == Book(title="Emma", pet=Cat(kind="cat"))
     body = vendor.requests[0].json
     assert faults_in(body) == [] and body["output_config"]["effort"] == "low"
-    book = body["output_config"]["format"]["schema"]["$defs"]["Book"]
+    book = body["output_config"]["format"]["schema"]
     assert book["additionalProperties"] is False and book["required"] == ["title", "pet"]
     assert book["properties"]["title"]["description"] == 'Its name.\nMust also fit: {"maxLength":9}'
     assert book["properties"]["pet"]["anyOf"] == [{"$ref": "#/$defs/Cat"}, {"$ref": "#/$defs/Dog"}]
-    assert book["properties"]["sequel"]["anyOf"] == [{"$ref": "#/$defs/Book"}, {"type": "null"}]
 
 
 def test_a_rule_that_the_vendor_cannot_enforce_is_checked_here(claude, vendor):
@@ -86,9 +89,9 @@ def test_a_closed_schema_still_takes_the_values(kind, value):
         ({"allOf": [{"properties": {}}, {"properties": {}}]}, "allOf"),
     ],
 )
-def test_a_schema_with_no_closed_form_is_refused_with_its_path(claude, output, cause):
+def test_a_strict_schema_with_no_closed_form_is_refused_with_its_path(claude, output, cause):
     with pytest.raises(CapabilityError, match=cause):
-        claude().generate("Hi", output=output)
+        claude().generate("Hi", output=OutputSchema.of(output).replace(strict=True))
 
 
 def test_a_schema_that_holds_itself_is_refused():
@@ -100,13 +103,13 @@ def test_a_schema_that_holds_itself_is_refused():
 
 def test_a_schema_that_is_not_strict_is_sent_as_written(sent, vendor):
     vendor.play(answering(message(text("{}"))))
-    body = sent(output=OutputSchema({"type": "object"}, strict=False))
-    assert body["output_config"]["format"]["schema"] == {"type": "object"}
+    schema = {"type": "object", "properties": {}, "additionalProperties": False, "maxProperties": 0}
+    assert sent(output=OutputSchema(schema, strict=False))["output_config"]["format"]["schema"] == schema
 
 
 @pytest.mark.parametrize("strict", [None, True])
 def test_a_tool_whose_schema_is_a_reference_keeps_its_properties(sent, strict):
-    schema = sent(tools=[Tool("book", "", Book.model_json_schema(), strict)])["tools"][0]["input_schema"]
+    schema = sent(tools=[Tool("book", "", Series.model_json_schema(), strict)])["tools"][0]["input_schema"]
     assert schema["properties"].keys() == {"title", "pet", "sequel"}
     assert jsonschema.Draft202012Validator(schema).is_valid({"title": "Emma", "pet": {"kind": "cat"}})
 
@@ -114,3 +117,70 @@ def test_a_tool_whose_schema_is_a_reference_keeps_its_properties(sent, strict):
 def test_a_reference_has_only_a_description_beside_it():
     closed = closed_schema({"properties": {"size": {"$ref": "#/$defs/Size", "default": "big"}}})["properties"]["size"]
     assert closed.keys() == {"$ref", "description"} and "big" in closed["description"]
+
+
+def answer(arguments):
+    return tool_use("toolu_9", "final_answer") | {"input": arguments}
+
+
+NESTED_LISTS = {"type": "array", "items": {"$ref": "#"}}
+EMMA = {"title": "Emma", "pet": {"kind": "cat"}}
+Wide = create_model("Wide", **{f"field{n}": (int | None, ...) for n in range(17)})
+Loose = create_model("Loose", **{f"field{n}": (int, 0) for n in range(25)})
+
+
+@pytest.mark.parametrize(
+    ("output", "written", "wrapped"),
+    [
+        (Notes, {"by_day": {"mon": 1}}, False),
+        (Series, EMMA | {"sequel": EMMA}, False),
+        (Wide, dict.fromkeys(Wide.model_fields), False),
+        (Loose, {}, False),
+        (list[Notes], [{"by_day": {}}], True),
+        (dict[str, Any], {"value": 1}, True),
+        (Cat | Notes, {"kind": "cat"}, True),
+        (NESTED_LISTS, [[], [[]]], True),
+        (OutputSchema({"type": "object"}, strict=False), {"any": "thing"}, True),
+    ],
+)
+def test_what_cannot_be_enforced_comes_through_a_tool_in_the_callers_schema(claude, vendor, output, written, wrapped):
+    arguments = {"value": written} if wrapped else written
+    vendor.play(answering(message(text("Here it is."), answer(arguments), stop="tool_use")))
+    *deltas, response = claude().stream("Hi", output=output)
+    assert (json.loads(response.text), response.finish_reason, response.tool_calls) == (written, "stop", ())
+    assert response.value == OutputSchema.of(output).parse(json.dumps(written))
+    assert "".join(delta.text for delta in deltas) == response.text
+    body = vendor.requests[0].json
+    assert faults_in(body) == [] and "output_config" not in body and body["tool_choice"] == {"type": "any"}
+    jsonschema.validate(arguments, body["tools"][0]["input_schema"])
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("claude-opus-5-6", {}),
+        ("claude-haiku-4-5", {"reasoning_effort": "low"}),
+        ("claude-sonnet-4-6", {"tools": [WebSearch()]}),
+    ],
+)
+def test_a_model_that_cannot_be_forced_is_asked_and_may_answer_in_text(sent, vendor, target, options):
+    vendor.play(answering(message(text('{"by_day": {}}'))))
+    body = sent(target=target, system="Be brief", output=Notes, **options)
+    assert "tool_choice" not in body and "final_answer" in body["system"][1]["text"]
+
+
+def test_the_callers_own_tools_come_first(claude, vendor):
+    llm, tools = claude(), [Tool("weather"), Tool("final_answer")]
+    done = answer({"by_day": {"mon": 3}}) | {"name": "final_answer_"}
+    vendor.play(answering(message(done, tool_use(), stop="tool_use")), answering(message(done, stop="tool_use")))
+    first = llm.generate("Hi", tools=tools, output=Notes)
+    (call,) = first.tool_calls
+    history = [Message.user("Hi"), first.message, Message.tool_result(call, "3")]
+    assert llm.generate(history, tools=tools, output=Notes, tool_choice="none").value == Notes(by_day={"mon": 3})
+    assert [tool["name"] for tool in vendor.requests[1].json["tools"]] == ["final_answer_"]
+
+
+def test_wrong_arguments_are_invalid_output_and_the_retry_says_why(claude, vendor):
+    vendor.play(*(answering(message(answer({"by_day": days}), stop="tool_use")) for days in (7, {})))
+    assert claude(retries=1).generate("Hi", output=Notes).value == Notes(by_day={})
+    assert "$.by_day" in vendor.requests[1].json["messages"][-1]["content"][0]["text"]

@@ -110,3 +110,15 @@ def test_a_refusal_needs_no_output_count(claude, vendor, ask):
     vendor.play(answering(message(stop="refusal", usage={"input_tokens": 10})))
     response = ask(claude())
     assert (response.finish_reason, response.usage) == (FinishReason.SAFETY, Usage(10))
+
+
+def test_long_cache_writes_and_compaction_are_counted(claude, vendor, ask):
+    writes = {"cache_creation_input_tokens": 30, "cache_creation": {"ephemeral_1h_input_tokens": 20}}
+    iterations = [{"type": "compaction", "input_tokens": 1000, "output_tokens": 100}, {"type": "message", **USAGE}]
+    vendor.play(answering(message(text(), usage=USAGE | writes | {"iterations": iterations})))
+    assert ask(claude()).usage == Usage(1040, 105, cache_write_tokens=30, long_cache_write_tokens=20)
+
+
+def test_a_profile_accepts_a_new_finish_word(claude, vendor, ask):
+    vendor.play(answering(message(text(), stop="melted")))
+    assert ask(claude(profile={"finish_reasons": {"melted": "stop"}})).finish_reason == "stop"

@@ -158,3 +158,26 @@ def test_large_arguments_arrive_whole(stream):
     fragments = [fragment(0, written[at : at + 1000]) for at in range(0, len(written), 1000)]
     response = stream(around(start(0, tool_use()), *fragments, stop="tool_use"))[-1]
     assert response.tool_calls[0].arguments == json.loads(written)
+
+
+@pytest.mark.parametrize("fragment", ["", '{"path": "/t'])
+@pytest.mark.parametrize("kind", ["tool_use", "server_tool_use"])
+def test_a_withdrawn_block_is_neither_parsed_nor_run(claude, vendor, kind, fragment):
+    events = around(
+        start(0, tool_use() | {"type": kind}),
+        delta(0, "input_json_delta", partial_json=fragment),
+        {"type": "content_block_stop", "index": 0, "incomplete": True},
+        start(0, {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}),
+        start(1, text("Answer")),
+    )
+    vendor.play(streamed(events))
+    response = list(claude().stream("Hi"))[-1]
+    assert (response.text, response.finish_reason, response.tool_calls, response.steps) == ("Answer", "stop", (), ())
+
+
+def test_done_ends_a_stream_that_has_its_stop_reason(claude, vendor):
+    llm, events = claude(), events_of(message(text()))
+    vendor.play(Canned.events([*events[:-1], "[DONE]"]), Canned.events([*events[:-2], "[DONE]"]))
+    assert list(llm.stream("Hi"))[-1].text == "Hello"
+    with pytest.raises(DriftError):
+        list(llm.stream("Hi"))

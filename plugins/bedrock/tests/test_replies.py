@@ -129,3 +129,16 @@ def test_a_blocked_prompt_needs_no_output_count(bedrock, vendor, ask):
     vendor.play(answering(reply(stop="guardrail_intervened", usage={"inputTokens": 10})))
     response = ask(bedrock())
     assert (response.finish_reason.value, response.usage) == ("safety", Usage(10))
+
+
+def test_long_cache_writes_are_counted(bedrock, vendor, ask):
+    details = [{"ttl": "5m", "inputTokens": 10}, {"ttl": "1h", "inputTokens": 20}]
+    vendor.play(answering(reply(text(), usage=USAGE | {"cacheWriteInputTokens": 30, "cacheDetails": details})))
+    assert ask(bedrock()).usage == Usage(40, 5, cache_write_tokens=30, long_cache_write_tokens=20)
+
+
+def test_claudes_count_of_thinking_tokens_is_asked_for_and_read(bedrock, vendor):
+    passed_on = {"usage": {"output_tokens_details": {"thinking_tokens": 3}}}
+    vendor.play(Canned.json(reply(reasoning(), text()) | {"additionalModelResponseFields": passed_on}))
+    assert bedrock().generate("Hi", reasoning_effort="low").usage == Usage(10, 5, reasoning_tokens=3)
+    assert vendor.requests[0].json["additionalModelResponseFieldPaths"] == ["/usage/output_tokens_details"]

@@ -19,7 +19,11 @@ class City(BaseModel):
 
 
 def test_only_what_is_set_is_sent(sent):
-    assert sent() == {"messages": [{"role": "user", "content": [text("Hi")]}]}
+    assert sent(target="amazon.nova-2-lite-v1:0") == {"messages": [{"role": "user", "content": [text("Hi")]}]}
+
+
+def test_claude_always_gets_a_limit_since_converses_own_is_low(sent):
+    assert sent()["inferenceConfig"] == {"maxTokens": 16000}
 
 
 @pytest.mark.parametrize(

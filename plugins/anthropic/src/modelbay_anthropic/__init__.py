@@ -5,6 +5,8 @@ from modelbay import ProviderFactory, hookimpl
 from ._claude import Claude
 from ._llm import AnthropicLlm
 from ._options import AnthropicOptions
+from ._output import OutputPlan
+from ._profile import ClaudeProfile, ClaudeTable
 from ._schema import closed_schema, tool_schema
 from ._shape import MessagesShape
 from ._turns import NO_OUTPUT, TurnWriter
@@ -14,7 +16,10 @@ __all__ = [
     "AnthropicLlm",
     "AnthropicOptions",
     "Claude",
+    "ClaudeProfile",
+    "ClaudeTable",
     "MessagesShape",
+    "OutputPlan",
     "TurnWriter",
     "closed_schema",
     "tool_schema",

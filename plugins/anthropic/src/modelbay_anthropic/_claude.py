@@ -1,33 +1,32 @@
-"""What each Claude model takes, on any host."""
+"""A request's settings in the form that a Claude model takes, on any host."""
 
-import re
 from typing import NamedTuple, Self
 
 from modelbay import Capabilities, CapabilityError, LlmRequest, Settings
 from modelbay.wire import Json
 
-# Both orders, `claude-3-5-haiku` and `claude-haiku-4-5`. A date is no minor version.
-_NAME = re.compile(r"claude-(?:([a-z]+)-)?(\d)(?!\d)(?:[-.](\d\d?)(?!\d))?(?:-([a-z]+))?")
-_NEWEST_KNOWN = (5, 6)
-_FRONTIER_LINES = ("fable", "mythos")
-_ANSWER_TOKENS = 16_000
-_MIN_BUDGET = 1024
-_THINKING_TOKENS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_000, "xhigh": 32_000, "max": 48_000}
+from ._profile import PROFILES, ClaudeProfile, split_name
+
 _TOOL_MODES = {None: "auto", "auto": "auto", "none": "none", "required": "any"}
+_MIN_TOP_P_WHILE_THINKING = 0.95
 
 
 class Claude(NamedTuple):
-    """A model's line and version. Without a version, nothing is known: requests are sent, and the vendor decides."""
+    """Applies a model's profile to a request. Its methods raise `CapabilityError` for what the model would refuse.
+
+    Attributes:
+        line: Such as `opus`. With `version`, it serves hosts that have rules of their own.
+        profile: The host's profile of the model. By default, Anthropic's own for that line and version.
+    """
 
     line: str = ""
     version: tuple[int, int] | None = None
+    profile: ClaudeProfile | None = None
 
     @classmethod
-    def named(cls, model: str) -> Self:
-        match = _NAME.search(model)
-        if match is None or (version := (int(match[2]), int(match[3] or 0))) > _NEWEST_KNOWN:
-            return cls()
-        return cls(match[1] or match[4] or "", version)
+    def named(cls, model: str, profile: ClaudeProfile | None = None) -> Self:
+        _, line, version = split_name(model)
+        return cls(line, version, profile or PROFILES.lookup(model))
 
     def before(self, major: int, minor: int) -> bool:
         return self.version is not None and self.version < (major, minor)
@@ -35,91 +34,90 @@ class Claude(NamedTuple):
     def since(self, major: int, minor: int) -> bool:
         return self.version is not None and self.version >= (major, minor)
 
+    @property
+    def _facts(self) -> ClaudeProfile:
+        if self.profile is not None:
+            return self.profile
+        return PROFILES.lookup(f"claude-{self.line}-{self.version[0]}.{self.version[1]}" if self.version else "")
+
     def capabilities(self) -> Capabilities:
-        if self.version is None:
-            return Capabilities(live=False)
-        return Capabilities(
-            tools=True,
-            image=True,
-            audio=False,
-            video=False,
-            pdf=self.since(3, 5) or None,
-            structured_output=self.since(4, 1),
-            reasoning=self.since(3, 7),
-            sampling=self.before(4, 7),
-            live=False,
-        )
+        """What the model itself can do. Vendor-run tools, citations and token counts are up to its host."""
+        return self._facts.capabilities.replace(web_search=None, code_execution=None, citations=None, count_tokens=None)
 
     def check_sampling(self, settings: Settings) -> None:
-        if settings.temperature is None:
+        temperature, top_p, top_k = settings.temperature, settings.top_p, settings.top_k
+        if (temperature, top_p, top_k) == (None, None, None):
             return
-        if not 0 <= settings.temperature <= 1:
-            raise CapabilityError(f"this model's temperature runs from 0 to 1; {settings.temperature} is outside that")
-        if settings.top_p is not None and self.since(4, 5) and self.before(4, 7):
+        facts = self._facts
+        if temperature is not None and not 0 <= temperature <= facts.max_temperature:
+            raise CapabilityError(
+                f"this model's temperature runs from 0 to {facts.max_temperature:g}; {temperature} is outside that"
+            )
+        if temperature is not None and top_p is not None and not facts.temperature_with_top_p:
             raise CapabilityError("this model takes `temperature` or `top_p`, not both")
+        narrows = temperature not in (None, 1) or top_k is not None
+        narrows = narrows or (top_p is not None and top_p < _MIN_TOP_P_WHILE_THINKING)
+        if narrows and asks_to_think(settings) and not facts.sampling_with_thinking:
+            raise CapabilityError(
+                f"while it thinks, this model takes `temperature` only at 1, `top_p` only from "
+                f"{_MIN_TOP_P_WHILE_THINKING}, and no `top_k`; leave out those or the reasoning setting"
+            )
 
     def max_tokens(self, settings: Settings) -> int:
         """The caller's limit, or else room for an answer after the thinking that was asked for."""
         if settings.max_tokens is not None:
             return settings.max_tokens
-        thinking = settings.reasoning_budget or _THINKING_TOKENS.get(settings.reasoning_effort or "", 0)
-        return min(_ANSWER_TOKENS + thinking, self._output_limit())
-
-    def _output_limit(self) -> int:
-        if self.before(3, 7):
-            return 4096 if self.before(3, 5) else 8192
-        if self.before(4, 6):
-            return 32_000 if self.line == "opus" and self.before(4, 5) else 64_000
-        return 128_000
+        facts = self._facts
+        thinking = settings.reasoning_budget or facts.thinking_tokens.get(settings.reasoning_effort or "", 0)
+        return min(facts.answer_tokens + thinking, facts.max_output_tokens)
 
     def thinking(self, settings: Settings) -> tuple[Json | None, str | None]:
         """The `thinking` field and the effort that say what `settings` ask for."""
         effort, budget = settings.reasoning_effort, settings.reasoning_budget
         if effort is None and budget is None:
             return None, None
+        facts = self._facts
         if effort == "none" or budget == 0:
-            if budget or effort not in (None, "none"):
+            if asks_to_think(settings):
                 raise CapabilityError("`reasoning_effort` and `reasoning_budget` disagree; set one of them")
-            return self._thinking_off(), None
-        if effort is not None and self.before(4, 6):
+            self.effort("none")
+            return (None if facts.thinking_off == "omit" else {"type": facts.thinking_off}), None
+        if effort is not None and facts.thinking == "budget":
             if budget is not None:
                 raise CapabilityError("this model takes `reasoning_effort` or `reasoning_budget`, not both")
             share = self.max_tokens(settings) * 3 // 4
-            return self._budgeted(max(min(_THINKING_TOKENS[effort], share), _MIN_BUDGET), settings), None
-        if effort == "xhigh" and self.before(4, 7):
-            raise CapabilityError("this model has no effort `xhigh`; use `high` or `max`")
-        level = "low" if effort == "minimal" else effort
+            return self._budgeted(max(min(facts.thinking_tokens[effort], share), facts.min_budget), settings), None
+        level = None if effort is None else self.effort(effort)
         if budget is not None:
             return self._budgeted(budget, settings), level
-        # From 4.7 the text of the thinking is withheld unless it is asked for.
-        return {"type": "adaptive"} | ({"display": "summarized"} if self.since(4, 7) else {}), level
+        return {"type": "adaptive"} | ({"display": facts.thinking_display} if facts.thinking_display else {}), level
+
+    def effort(self, effort: str) -> str:
+        """The model's nearest level."""
+        facts = self._facts
+        if effort == "none" and facts.thinking_off == "refuse":
+            raise CapabilityError("this model cannot turn thinking off; use `reasoning_effort='low'` in place of none")
+        if effort in facts.refused_efforts:
+            raise CapabilityError(f"this model has no effort `{effort}`; use the one above or below it")
+        return facts.efforts.get(effort, effort)
 
     def _budgeted(self, budget: int, settings: Settings) -> Json:
-        if self.since(4, 7):
+        facts = self._facts
+        if not facts.takes_budget:
             raise CapabilityError("this model takes no `reasoning_budget`; use `reasoning_effort`")
         limit = self.max_tokens(settings)
-        if not _MIN_BUDGET <= budget < limit:
+        if not facts.min_budget <= budget < limit:
             raise CapabilityError(
-                f"the thinking budget ({budget}) must be at least {_MIN_BUDGET} and below `max_tokens` ({limit})"
+                f"the thinking budget ({budget}) must be at least {facts.min_budget} and below `max_tokens` ({limit})"
             )
         return {"type": "enabled", "budget_tokens": budget}
-
-    def _thinking_off(self) -> Json | None:
-        if self == ("sonnet", (5, 5)):
-            return {"type": "between_tools"}
-        if self.line in _FRONTIER_LINES or self._is_recent_flagship():
-            raise CapabilityError("this model cannot turn thinking off; use `reasoning_effort='low'`")
-        return None if self.before(3, 7) else {"type": "disabled"}
-
-    def _is_recent_flagship(self) -> bool:
-        return self.line in ("opus", "sonnet") and self.since(5, 5)
 
     def tool_choice(self, request: LlmRequest, thinking: Json | None) -> Json:
         """The `tool_choice` field for a request that has tools."""
         name = request.forced_tool
         choice: Json = {"type": "tool", "name": name} if name else {"type": _TOOL_MODES[request.tool_choice]}
         if choice["type"] in ("tool", "any"):
-            if self._is_recent_flagship() or (self.line in _FRONTIER_LINES and self.since(5, 1)):
+            if self._facts.forced_tools is False:
                 raise CapabilityError(
                     "this model cannot be forced to call a tool; use `tool_choice='auto'` or `output`"
                 )
@@ -128,3 +126,7 @@ class Claude(NamedTuple):
         if request.parallel_tool_calls is False and choice["type"] != "none":
             choice["disable_parallel_tool_use"] = True
         return choice
+
+
+def asks_to_think(settings: Settings) -> bool:
+    return bool(settings.reasoning_budget) or settings.reasoning_effort not in (None, "none")

@@ -12,10 +12,13 @@ from modelbay import (
     Tool,
     ToolCall,
     ToolResult,
+    WebSearch,
 )
 from modelbay.wire import Json, translate_settings
 
 from ._claude import Claude
+from ._grounding import CONTAINER
+from ._profile import ClaudeProfile
 from ._schema import closed_schema, tool_schema
 from ._turns import NO_OUTPUT, TurnWriter
 
@@ -28,12 +31,13 @@ _SETTINGS = {
     "reasoning_effort": None,
     "reasoning_budget": None,
     "parallel_tool_calls": None,
+    "citations": None,
 }
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _UNCACHEABLE = ("thinking", "redacted_thinking")
 
 
-def messages_body(request: LlmRequest, claude: Claude) -> Json:
+def messages_body(request: LlmRequest, claude: Claude, profile: ClaudeProfile) -> Json:
     """Everything but the fields that depend on the host."""
     claude.check_sampling(request)
     body = translate_settings(request, _SETTINGS)
@@ -44,6 +48,8 @@ def messages_body(request: LlmRequest, claude: Claude) -> Json:
         raise CapabilityError("this API takes no media in an assistant message; move it to a user message")
     if system:
         body["system"] = system
+    if container := _open_container(request):
+        body["container"] = container
     thinking, effort = claude.thinking(request)
     if thinking:
         body["thinking"] = thinking
@@ -52,8 +58,13 @@ def messages_body(request: LlmRequest, claude: Claude) -> Json:
     if output := request.output:
         schema = output.schema if output.strict is False else closed_schema(output.schema)
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
-    if request.tools:
+    if request.tools or request.vendor_tools:
         body["tools"] = [_tool(tool) for tool in request.tools]
+        for tool in request.vendor_tools:
+            if isinstance(tool, WebSearch):
+                body["tools"].append(_web_search(tool, profile))
+            else:
+                body["tools"].append({"type": profile.code_execution_tool, "name": "code_execution"})
         if request.tool_choice or request.parallel_tool_calls is False:
             body["tool_choice"] = claude.tool_choice(request, thinking)
     return body
@@ -68,6 +79,13 @@ def _tool(tool: Tool) -> Json:
     return declared
 
 
+def _web_search(search: WebSearch, profile: ClaudeProfile) -> Json:
+    if search.allowed_domains and search.blocked_domains:
+        raise CapabilityError("this API's web search takes `allowed_domains` or `blocked_domains`, not both")
+    limits = {name: getattr(search, name) for name in ("max_uses", "allowed_domains", "blocked_domains")}
+    return {"type": profile.web_search_tool, "name": "web_search"} | {key: held for key, held in limits.items() if held}
+
+
 class _Writer(TurnWriter):
     has_media = False
 
@@ -79,13 +97,13 @@ class _Writer(TurnWriter):
             block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
             blocks.append(block if part.state is None else part.state.data | block)
         elif type(part) is ToolResult:
-            blocks.append(_result(part))
+            blocks.append(_result(part, self.request.citations))
         elif type(part) is Reasoning:
             blocks += _thinking(part)
         elif type(part) is Media:
             self.has_media = True
-            blocks.append(_media(part))
-        elif type(part) is Opaque:
+            blocks.append(_media(part, self.request.citations))
+        elif isinstance(part, Opaque) and part.state.data.get("type") != CONTAINER:
             blocks.append(dict(part.state.data))
 
     def mark_cache(self, blocks: list[Json], end: int) -> None:
@@ -95,6 +113,17 @@ class _Writer(TurnWriter):
                 return
 
 
+def _open_container(request: LlmRequest) -> str | None:
+    """The sandbox of a turn that is still under way. One from an earlier turn may have expired."""
+    for message in reversed(request.messages):
+        if message.role == "user":
+            break
+        for part in reversed(message.parts):
+            if type(part) is Opaque and part.state.data.get("type") == CONTAINER:
+                return part.state.data.get("id")
+    return None
+
+
 def _thinking(part: Reasoning) -> list[Json]:
     state = part.state.data if part.state else {}
     if "data" in state:
@@ -102,11 +131,12 @@ def _thinking(part: Reasoning) -> list[Json]:
     return [{"type": "thinking", "thinking": part.text, "signature": state["signature"]}]
 
 
-def _result(result: ToolResult) -> Json:
+def _result(result: ToolResult, cited: bool | None) -> Json:
     block: Json = {"type": "tool_result", "tool_use_id": result.call_id}
     text = "" if result.content.isspace() else result.content
     if result.media:
-        block["content"] = ([{"type": "text", "text": text}] if text else []) + list(map(_media, result.media))
+        block["content"] = [{"type": "text", "text": text}] if text else []
+        block["content"] += [_media(media, cited) for media in result.media]
     elif text or result.is_error:
         block["content"] = text or NO_OUTPUT
     if result.is_error:
@@ -114,8 +144,8 @@ def _result(result: ToolResult) -> Json:
     return block
 
 
-def _media(media: Media) -> Json:
-    mime_type = media.mime_type.partition(";")[0].strip().lower()
+def _media(media: Media, cited: bool | None) -> Json:
+    mime_type = _plain_type(media)
     source: Json
     if mime_type in _IMAGE_TYPES or mime_type == "application/pdf":
         if media.url is None:
@@ -124,7 +154,7 @@ def _media(media: Media) -> Json:
             source = {"type": "url", "url": media.url}
         else:
             raise CapabilityError("this API fetches only http and https URLs; pass the media's bytes as `data`")
-    elif media.data is not None and (mime_type.startswith("text/") or mime_type == "application/json"):
+    elif media.data is not None and is_text_document(media):
         try:
             source = {"type": "text", "media_type": "text/plain", "data": media.data.decode()}
         except UnicodeDecodeError:
@@ -135,4 +165,18 @@ def _media(media: Media) -> Json:
         )
     if mime_type in _IMAGE_TYPES:
         return {"type": "image", "source": source}
-    return {"type": "document", "source": source} | ({"title": media.filename} if media.filename else {})
+    document: Json = {"type": "document", "source": source}
+    if media.filename:
+        document["title"] = media.filename
+    if cited:
+        document["citations"] = {"enabled": True}
+    return document
+
+
+def is_text_document(media: Media) -> bool:
+    mime_type = _plain_type(media)
+    return mime_type.startswith("text/") or mime_type == "application/json"
+
+
+def _plain_type(media: Media) -> str:
+    return media.mime_type.partition(";")[0].strip().lower()

@@ -3,31 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from modelbay import CallError, FinishReason, InvalidOutputError, Usage
+from modelbay import CallError, FinishReason, Usage
 from modelbay.wire import Block, Json, Reply, ResponseShape, ToolBlock, drift, encode, optional, parse_json, required
 
 from ._errors import classify
+from ._grounding import CONTAINER, TOOL_STEPS, citation
+from ._profile import PROFILES, ClaudeProfile
 
-_BROKEN_OUTPUT = "schema_enforcement_failed"
-_FINISH_REASONS = {
-    "end_turn": FinishReason.STOP,
-    "stop_sequence": FinishReason.STOP,
-    "tool_use": FinishReason.TOOL_CALLS,
-    "max_tokens": FinishReason.MAX_TOKENS,
-    "model_context_window_exceeded": FinishReason.MAX_TOKENS,
-    "refusal": FinishReason.SAFETY,
-    "pause_turn": FinishReason.OTHER,
-    "compaction": FinishReason.OTHER,
-    "server_timeout": FinishReason.OTHER,
-}
 _TOTALS = ("input_tokens", "output_tokens")
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _HOLDER_KEYS = frozenset({"usage", "delta", "stop_details", "container", "diagnostics", "context_management"})
 _THINKING_KEYS = frozenset({"type", "thinking", "signature"})
 _CALL_KEYS = frozenset({"type", "id", "name", "input", "caller", "toolset_name"})
 _ANSWER_KEYS = frozenset({"text", "thinking", "partial_json"})
-#: The steps of the vendor's own tools, which are no part of the answer.
-_TOOL_STEPS = ("_tool_use", "_tool_result")
 
 
 class _Step:
@@ -48,14 +36,19 @@ class MessagesShape(ResponseShape):
 
     name = "anthropic-messages"
     version = "2023-06-01"
+    sentinel = b"[DONE]"  # some proxies send it in place of `message_stop`
 
     def __init__(self, reply: Reply, options: Any) -> None:
         super().__init__(reply, options)
+        # Another host's adapter may have no profile of this kind.
+        self._profile = reply.profile if isinstance(reply.profile, ClaudeProfile) else PROFILES.lookup("")
         self._started = False
+        self._container: object = None
         self._counts: Json = {}
         #: The reply, or the last event, that should hold the usage.
         self._counts_holder: Json = {}
         self._open: dict[int, _Target] = {}
+        self._last: _Target | None = None
         #: Streamed calls and steps, each with the `input` that it began with.
         self._inputs: list[tuple[ToolBlock | _Step, object]] = []
         self._texts: list[Block] = []
@@ -78,14 +71,18 @@ class MessagesShape(ResponseShape):
                 self._delta(self._target(document), required(document, "delta", dict, kind))
         elif kind == "content_block_start":
             block = required(document, "content_block", dict, kind)
-            self._open[required(document, "index", int, kind)] = self._block(block, whole=False)
+            self._open[required(document, "index", int, kind)] = self._last = self._block(block, whole=False)
         elif kind == "content_block_stop":
-            self._target(document)
+            target = self._target(document)
+            if document.get("incomplete") is True and not isinstance(target, Block):
+                self._withdraw(target, document)
         elif kind == "message_start":
             self._start(required(document, "message", dict, kind))
         elif kind == "message_delta":
             self._add_counts(document)
-            if reason := optional(required(document, "delta", dict, kind), "stop_reason", str, "delta"):
+            ending = required(document, "delta", dict, kind)
+            self._container = ending.get("container") or self._container
+            if reason := optional(ending, "stop_reason", str, "delta"):
                 self._stop(reason)
         elif kind == "message_stop":
             self.ended = True
@@ -107,7 +104,16 @@ class MessagesShape(ResponseShape):
 
     @classmethod
     def error(cls, status: int, document: Any, headers: Mapping[str, str]) -> CallError | None:
-        return classify(status, document)
+        error = classify(status, document)
+        return error and PROFILES.lookup("").classify(error)
+
+    def _withdraw(self, target: ToolBlock | _Step, event: Json) -> None:
+        """The model stopped, or another took over, within this block. It must be neither parsed nor run."""
+        if target is not self._last:
+            raise drift("incomplete", "names a block that is not the last", event)
+        del self._open[event["index"]]
+        self._inputs.pop()
+        self.reply.discard_last()
 
     def _start(self, message: Json) -> None:
         if self._started:
@@ -122,6 +128,7 @@ class MessagesShape(ResponseShape):
     def _read_message(self, message: Json, content: list[Json]) -> None:
         if type(model := message.get("model")) is str:
             self.reply.model = model
+        self._container = message.get("container")
         for block in content:
             self._block(block, whole=True)
 
@@ -146,7 +153,7 @@ class MessagesShape(ResponseShape):
             redacted = reply.reasoning("")
             redacted.state = {"data": required(block, "data", str, "content[]")}
             return redacted
-        if not kind.endswith(_TOOL_STEPS):
+        if not kind.endswith(TOOL_STEPS):
             if not _ANSWER_KEYS.isdisjoint(block) or ("name" in block and "input" in block):
                 raise drift("content[]", "is of an unknown type, and looks like part of the answer", block)
             self._unknown.append((None, "content[]", block))
@@ -210,26 +217,24 @@ class MessagesShape(ResponseShape):
             if value is not None and (with_output or key != "output_tokens"):
                 counts[key] = value
         if counts:
-            fresh = optional(counts, "input_tokens", int, "usage")
-            read, written = (optional(counts, key, int, "usage") for key in _CACHE_COUNTS)
-            details = optional(counts, "output_tokens_details", dict, "usage") or {}
-            self.reply.usage = Usage(
-                input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
-                output_tokens=optional(counts, "output_tokens", int, "usage"),
-                cached_tokens=read,
-                reasoning_tokens=optional(details, "thinking_tokens", int, "usage.output_tokens_details"),
-                cache_write_tokens=written,
-            )
+            usage = _usage(counts)
+            # The totals leave out what the same model spent on compacting the history.
+            for iteration in optional(counts, "iterations", list, "usage") or ():
+                if iteration.get("type") == "compaction":
+                    usage = Usage.sum_of([usage, _usage(iteration)]) or usage
+            self.reply.usage = usage
 
     def _stop(self, reason: str) -> None:
-        self.reply.finish(reason, _FINISH_REASONS.get(reason))
+        self.reply.finish(reason, self._profile.finish_reasons.get(reason))
 
     def _conclude(self) -> None:
         reply = self.reply
-        if reply.raw_finish_reason == _BROKEN_OUTPUT:
-            raise InvalidOutputError(
-                "the model broke the schema of the output or of a strict tool", code=_BROKEN_OUTPUT
-            )
+        self._profile.check_finish(reply)
+        for text in self._texts:
+            if text.state:
+                reply.citations += [citation(cited, text) for cited in text.state["citations"]]
+        if self._inputs and isinstance(self._container, dict) and self._container.get("id"):
+            reply.opaque({"type": CONTAINER, "id": self._container["id"]})
         self._check_counts()
         if self._unknown and reply.finish_reason in (FinishReason.STOP, FinishReason.TOOL_CALLS):
             answered = bool(reply.tool_calls) or any(text.fragments for text in self._texts)
@@ -253,6 +258,25 @@ class MessagesShape(ResponseShape):
                 for other, value in counts.items():
                     if "cache" in other and other not in _CACHE_COUNTS and type(value) is int and value:
                         raise drift(f"usage.{key}", f"is missing, and {other[:40]!r} may replace it", counts)
+
+
+def _usage(counts: Json) -> Usage:
+    fresh = optional(counts, "input_tokens", int, "usage")
+    read, written = (optional(counts, key, int, "usage") for key in _CACHE_COUNTS)
+    return Usage(
+        input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
+        output_tokens=optional(counts, "output_tokens", int, "usage"),
+        cached_tokens=read,
+        reasoning_tokens=_detail(counts, "output_tokens_details", "thinking_tokens"),
+        cache_write_tokens=written,
+        long_cache_write_tokens=_detail(counts, "cache_creation", "ephemeral_1h_input_tokens"),
+        searches=_detail(counts, "server_tool_use", "web_search_requests"),
+    )
+
+
+def _detail(counts: Json, group: str, key: str) -> int | None:
+    details = optional(counts, group, dict, "usage")
+    return optional(details, key, int, f"usage.{group}") if details else None
 
 
 def _has_content(target: _Target) -> bool:

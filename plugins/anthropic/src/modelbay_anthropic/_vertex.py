@@ -1,13 +1,15 @@
 """Claude on Vertex AI. Imported only by entries that use it, since it needs modelbay-vertex."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from pathlib import Path
 
-from modelbay import LlmRequest
-from modelbay.wire import Json, required
+from modelbay import Call, LlmRequest, Message
+from modelbay.wire import Json
 from modelbay_vertex import GoogleCloudAuth, GoogleCloudOptions
 
 from ._llm import AnthropicLlm
 from ._options import AnthropicOptions
+from ._profile import MESSAGES_ROWS, ClaudeProfile, ClaudeTable
 
 
 class VertexOptions(GoogleCloudOptions, AnthropicOptions):
@@ -16,6 +18,7 @@ class VertexOptions(GoogleCloudOptions, AnthropicOptions):
 
 class AnthropicVertexLlm(GoogleCloudAuth[VertexOptions], AnthropicLlm):
     options: VertexOptions
+    profiles = ClaudeTable(ClaudeProfile, MESSAGES_ROWS, Path(__file__).with_name("vertex.toml"))
     sampling_version = "vertex-2023-10-16"
 
     def url(self, streaming: bool) -> str:
@@ -33,10 +36,12 @@ class AnthropicVertexLlm(GoogleCloudAuth[VertexOptions], AnthropicLlm):
         body["anthropic_version"] = self._version_for(request)
         return body
 
+    def _post_count(self, body: Json, call: Call) -> Awaitable[Json]:
+        body = body | {"model": self.model, "anthropic_version": self.options.api_version}
+        return self.fetch("POST", self._url_of("count-tokens", "rawPredict"), body, call=call)
+
     async def probe(self) -> str | None:
-        messages = [{"role": "user", "content": "Hello"}]
-        body = {"model": self.model, "anthropic_version": self.options.api_version, "messages": messages}
-        required(await self.fetch("POST", self._url_of("count-tokens", "rawPredict"), body), "input_tokens", int)
+        await self.count_input_tokens(LlmRequest([Message.user("Hello")]), Call(self.name))
         return "the model counted tokens"
 
     def _url_of(self, segment: str, method: str) -> str:

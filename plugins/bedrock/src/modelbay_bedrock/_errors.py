@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from modelbay import CallError, ContextLengthError, ModelNotFoundError, QuotaError, ServerError, UnavailableError
+from modelbay import CallError
 from modelbay.wire import error_fields, reported_status, seconds, vendor_error
 
 #: The status that an exception inside a stream stands for. Names are in lower case, as the two places differ.
@@ -17,21 +17,6 @@ _STATUSES = {
     "internalserverexception": 500,
     "serviceunavailableexception": 503,
 }
-#: Causes that AWS tells apart by their wording alone.
-_PHRASES: dict[int, dict[str, type[CallError]]] = {
-    400: {
-        "input is too long": ContextLengthError,
-        "prompt is too long": ContextLengthError,
-        "too many input tokens": ContextLengthError,
-        "exceed context limit": ContextLengthError,
-        "maximum context length": ContextLengthError,
-        "model identifier is invalid": ModelNotFoundError,
-        "with on-demand throughput": ModelNotFoundError,
-        "this model doesn't support": UnavailableError,
-    },
-    429: {"tokens per day": QuotaError},
-}
-_MODEL_FAILED = 424
 
 
 def classify(status: int, document: object, headers: Mapping[str, str]) -> CallError | None:
@@ -45,11 +30,5 @@ def classify(status: int, document: object, headers: Mapping[str, str]) -> CallE
         status = _STATUSES.get(name.lower()) or reported_status(status, error)
     if original := error.get("originalMessage"):
         message = f"{message} ({original})"
-    wording = message.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    kind = next((kind for phrase, kind in _PHRASES.get(status, {}).items() if phrase in wording), None)
-    if name.lower() == "servicequotaexceededexception":
-        kind = QuotaError
-    elif status == _MODEL_FAILED:
-        kind = ServerError
     delay = seconds(headers.get("x-amz-retry-after"), 0.001)
-    return vendor_error(status, message, kind=kind, code=name, retry_after=delay)
+    return vendor_error(status, message, code=name, retry_after=delay)

@@ -1,6 +1,6 @@
 """Media as Converse blocks."""
 
-from modelbay import CapabilityError, Media
+from modelbay import CapabilityError, InvalidRequestError, Media
 from modelbay.wire import Json
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
@@ -41,13 +41,17 @@ _FORMATS = {
 }
 
 
-def media_block(media: Media, number: int) -> Json:
-    """A document is named by its `number`: names must differ, and the model reads them."""
+def media_format(media: Media) -> str | None:
     mime_type = media.mime_type.partition(";")[0].strip().lower()
-    kind = mime_type.partition("/")[0]
-    form = _FORMATS.get(mime_type, "txt" if kind == "text" else None)
+    return _FORMATS.get(mime_type, "txt" if mime_type.startswith("text/") else None)
+
+
+def media_block(media: Media, number: int, cited: bool | None) -> Json:
+    """A document is named by its `number`: names must differ, and the model reads them."""
+    kind = media.mime_type.partition("/")[0].strip().lower()
+    form = media_format(media)
     if form is None:
-        raise CapabilityError(f"Converse has no format for {mime_type[:80]!r}; convert the file")
+        raise CapabilityError(f"Converse has no format for {media.mime_type[:80]!r}; convert the file")
     source: Json
     if media.url is None:
         source = {"bytes": media.data}
@@ -57,4 +61,18 @@ def media_block(media: Media, number: int) -> Json:
         raise CapabilityError("Converse fetches only s3:// URLs; pass the media's bytes as `data`")
     if kind in ("image", "video", "audio"):
         return {kind: {"format": form, "source": source}}
-    return {"document": {"format": form, "name": f"document {number}", "source": source}}
+    document = {"format": form, "name": f"document {number}", "source": source}
+    return {"document": document | _citable(media, form) if cited else document}
+
+
+def _citable(media: Media, form: str) -> Json:
+    """The fields of a document that can be cited, which only a PDF and plain text can."""
+    if media.data is None or form not in ("pdf", "txt", "csv", "html", "md"):
+        raise CapabilityError("Converse cites only PDFs and text files that are passed as bytes; convert the file")
+    fields: Json = {"citations": {"enabled": True}}
+    if form == "pdf":
+        return fields
+    try:
+        return fields | {"format": "txt", "source": {"text": media.data.decode()}}
+    except UnicodeDecodeError:
+        raise InvalidRequestError("a text document must be UTF-8") from None

@@ -1,82 +1,102 @@
-"""What a model's id says about it, and the settings that each family spells in its own way."""
+"""What is known of the models on Bedrock, and the settings that each family spells in its own way."""
 
 import re
-from typing import NamedTuple, Self
+from pathlib import Path
+from typing import Any, Literal
 
-from modelbay import Capabilities, CapabilityError, LlmRequest
+from modelbay import CapabilityError, LlmRequest
 from modelbay.wire import Json
-from modelbay_anthropic import Claude
+from modelbay_anthropic import Claude, ClaudeProfile, ClaudeTable
 
 # An optional ARN, an optional geography such as `us.`, then maker and name.
 _MODEL_ID = re.compile(
-    r"(?:arn:[^/]*(?:foundation-model|:inference-profile)/)?(?:[a-z-]+\.(?=[a-z][a-z0-9]*\.[a-z]))?([a-z0-9]+)\.(.+)"
+    r"(?:arn:[^/]*(?:foundation-model|:inference-profile)/)?(?:[a-z-]+\.(?=[a-z][a-z0-9]*\.[a-z]))?([a-z0-9]+\..+)"
 )
 
 
-class Model(NamedTuple):
-    """`maker` and `name` are empty where the id does not say, as with most ARNs."""
+class BedrockProfile(ClaudeProfile, frozen=True, kw_only=True):
+    """Converse gives every family Claude's form of a conversation, so their facts start from Claude's.
 
-    maker: str = ""
-    name: str = ""
-    claude: Claude | None = None
+    Attributes:
+        claude_fields: Whether the model takes Claude's own `thinking` and `tool_choice`, and needs a `maxTokens`.
+        effort_field: The dotted path of the effort in the additional fields. Without one, Converse's own is used.
+        effort_switch: Additional fields that go with any effort.
+        top_k_field: The dotted path of `top_k` in the additional fields.
+        text_documents: Whether a text file goes as a document. If not, it goes as text.
+        cache_points: The longest lifetime that a cache point may have, or `none` if the model refuses them.
+        no_cache_after: The kinds of block that a cache point may not follow.
+        past_reasoning: Which of its earlier reasoning the model takes back.
+        call_id_pattern: The tool-call ids that it takes. Converse also allows dots and colons, which many refuse.
+        embedding_api: Whose body `invoke` takes for embeddings.
+        embedding_dimensions: The lengths that may be asked for, if there is a choice.
+        embedding_length: The length without that.
+        embedding_truncation: The model's word for cutting off the end of a text.
+        max_text_characters: The longest text to embed or rerank.
+        rerank_batch_documents: The most documents in one request.
+    """
 
-    @classmethod
-    def named(cls, model_id: str) -> Self:
-        match = _MODEL_ID.fullmatch(model_id)
-        if match is None:
-            return cls()
-        return cls(match[1], match[2], Claude.named(match[2]) if match[1] == "anthropic" else None)
+    claude_fields: bool = False
+    effort_field: str | None = None
+    effort_switch: dict[str, Any] = {}
+    top_k_field: str | None = None
+    takes_stop: bool = True
+    tool_result_status: bool = True
+    text_documents: bool = True
+    cache_points: Literal["none", "short", "long"] = "long"
+    no_cache_after: tuple[str, ...] = ()
+    past_reasoning: Literal["all", "signed", "none"] = "all"
+    call_id_pattern: str = "[A-Za-z0-9_-]{1,64}"
+    embedding_api: Literal["titan", "cohere", "nova"] | None = None
+    embedding_dimensions: tuple[int, ...] = ()
+    embedding_length: int | None = None
+    embedding_truncation: str = "END"
+    max_text_characters: int | None = None
+    rerank_batch_documents: int = 1000
 
-    @property
-    def is_nova(self) -> bool:
-        return self.maker == "amazon" and self.name.startswith("nova")
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.call_id_pattern)
+        except re.error as error:
+            raise ValueError(f"`call_id_pattern` is no regular expression: {error}") from None
+        if self.rerank_batch_documents < 1:
+            raise ValueError("`rerank_batch_documents` is a whole number above 0")
 
-    def capabilities(self) -> Capabilities:
-        if self.claude is None:
-            return Capabilities(live=False)
-        known = self.claude.capabilities()
-        # Anthropic's own API has structured output from 4.1; whether Bedrock's does is not known.
-        return known.replace(structured_output=None) if self.claude.version == (4, 1) else known
 
-    def cache_point(self, long: bool) -> Json | None:
-        """A cache point that this model takes, if any. Others refuse one, and caching changes only the price."""
-        if (self.claude and self.claude.before(3, 5)) or (self.maker and not (self.claude or self.is_nova)):
-            return None
-        has_ttl = not (self.is_nova or (self.claude and self.claude.before(4, 5)))
-        return {"type": "default", "ttl": "1h"} if long and has_ttl else {"type": "default"}
+PROFILES = ClaudeTable(BedrockProfile, Path(__file__).with_name("profiles.toml"))
 
-    def takes_back_reasoning(self, signed: bool) -> bool:
-        if self.claude:
-            return signed
-        return not (self.maker == "deepseek" and self.name.startswith("r1"))
 
-    def own_fields(self, request: LlmRequest) -> tuple[Json, str | None]:
-        """The additional fields that carry `top_k` and reasoning, and the effort if Converse's own field is to."""
-        fields: Json = {}
-        if request.top_k is not None:
-            if not (self.claude or self.is_nova):
-                raise _unknown_field("top_k")
-            fields = {"top_k": request.top_k} if self.claude else {"inferenceConfig": {"topK": request.top_k}}
-        if self.claude:
-            thinking, level = self.claude.thinking(request)
-            return fields | ({"thinking": thinking} if thinking else {}), level
-        if request.reasoning_budget is not None:
-            raise _unknown_field("reasoning_budget")
-        effort = request.reasoning_effort
-        if effort is None:
-            return fields, None
-        if self.maker == "openai" and not self.name.startswith("gpt-oss"):
-            return {"reasoning": {"effort": effort}}, None
-        if effort == "none":
-            if not self.is_nova:  # which reasons only when asked to
-                raise _unknown_field("reasoning_effort='none'")
-            return fields, None
-        level = "low" if effort == "minimal" else effort
-        if self.is_nova:
-            return fields | {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": level}}, None
-        if field := {"openai": "reasoning_effort", "qwen": "reasoning_config"}.get(self.maker):
-            return {field: level}, None
-        return fields, level
+def foundation_model(model_id: str) -> str | None:
+    """The id without its ARN and geography, or `None` if it names no maker, as with most ARNs."""
+    match = _MODEL_ID.fullmatch(model_id)
+    return match[1] if match else None
+
+
+def own_fields(request: LlmRequest, profile: BedrockProfile) -> tuple[Json, str | None]:
+    """The additional fields that carry `top_k` and reasoning, and the effort if Converse's own field is to."""
+    fields: Json = {}
+    if request.top_k is not None:
+        if profile.top_k_field is None:
+            raise _unknown_field("top_k")
+        fields = _with_field(fields, profile.top_k_field, request.top_k)
+    rules = Claude(profile=profile)
+    if profile.claude_fields:
+        thinking, effort = rules.thinking(request)
+        return fields | ({"thinking": thinking} if thinking else {}), effort
+    if request.reasoning_budget is not None:
+        raise _unknown_field("reasoning_budget")
+    if request.reasoning_effort is None or (request.reasoning_effort == "none" and profile.thinking_off == "omit"):
+        return fields, None
+    level = rules.effort(request.reasoning_effort)
+    if profile.effort_field is not None:
+        return _with_field(fields | profile.effort_switch, profile.effort_field, level), None
+    if level == "none":
+        raise _unknown_field("reasoning_effort='none'")
+    return fields, level
+
+
+def _with_field(fields: Json, path: str, value: object) -> Json:
+    key, _, rest = path.partition(".")
+    return fields | {key: _with_field(fields.get(key, {}), rest, value) if rest else value}
 
 
 def _unknown_field(setting: str) -> CapabilityError:

@@ -4,26 +4,13 @@ from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any
 
-from modelbay import CallError, FinishReason, InvalidOutputError, InvalidToolCallError, ServerError, Usage
-from modelbay.wire import Json, Reply, ResponseShape, ToolBlock, drift, optional, parse_json, required
+from modelbay import CallError, FinishReason, ServerError, Usage
+from modelbay.wire import Block, Json, Reply, ResponseShape, ToolBlock, drift, optional, parse_json, required
 
 from ._errors import classify
+from ._grounding import citation
+from ._models import PROFILES, BedrockProfile
 
-_FINISH_REASONS = {
-    "end_turn": FinishReason.STOP,
-    "stop_sequence": FinishReason.STOP,
-    "tool_use": FinishReason.TOOL_CALLS,
-    "max_tokens": FinishReason.MAX_TOKENS,
-    "model_context_window_exceeded": FinishReason.MAX_TOKENS,
-    "guardrail_intervened": FinishReason.SAFETY,
-    "content_filtered": FinishReason.SAFETY,
-    "refusal": FinishReason.SAFETY,
-}
-_FAILURES: dict[str, type[CallError]] = {
-    "malformed_tool_use": InvalidToolCallError,
-    "malformed_model_output": InvalidOutputError,
-    "schema_enforcement_failed": InvalidOutputError,
-}
 _CONTENT = "output.message.content[]"
 _REPLY_KEYS = frozenset(
     {"output", "usage", "metrics", "trace", "performanceConfig", "serviceTier", "additionalModelResponseFields"}
@@ -41,6 +28,12 @@ class ConverseShape(ResponseShape):
 
     def __init__(self, reply: Reply, options: Any) -> None:
         super().__init__(reply, options)
+        self._profile = reply.profile if isinstance(reply.profile, BedrockProfile) else PROFILES.lookup("")
+        self._last_text: Block | None = None
+        #: Each citation, with its own block of text and the last one that had any words when it came.
+        self._citations: list[tuple[Json, Block, Block | None]] = []
+        self._searches = 0
+        self._thinking_tokens: int | None = None
         #: The block that the last delta was for.
         self._index: object = None
         self._calls: dict[int, ToolBlock] = {}
@@ -66,7 +59,7 @@ class ConverseShape(ResponseShape):
             if type(delta) is not dict or type(text := delta.get("text")) is not str:
                 self._delta(document, required(document, "delta", dict, event))
             elif text:
-                self.reply.text(text)
+                self._last_text = self.reply.text(text)
         elif event == "contentBlockStart":
             self._start(required(document, "contentBlockIndex", int, event), required(document, "start", dict, event))
         elif event == "contentBlockStop":
@@ -100,10 +93,10 @@ class ConverseShape(ResponseShape):
         reply = self.reply
         reply.end_block()
         if (text := optional(block, "text", str, _CONTENT)) is not None:
-            reply.text(text)
+            self._last_text = reply.text(text)
         elif (use := optional(block, "toolUse", dict, _CONTENT)) is not None:
             if _is_servers(use):
-                reply.opaque({"toolUse": use})
+                self._opaque({"toolUse": use})
             else:
                 self._call(use, required(use, "input", dict, "toolUse"))
         elif (reasoning := optional(block, "reasoningContent", dict, _CONTENT)) is not None:
@@ -111,13 +104,24 @@ class ConverseShape(ResponseShape):
             self._reasoning(reasoning if redacted else required(reasoning, "reasoningText", dict, "reasoningContent"))
         elif (cited := optional(block, "citationsContent", dict, _CONTENT)) is not None:
             for piece in optional(cited, "content", list, "citationsContent", _CITED_KEYS) or ():
-                reply.text(required(piece, "text", str, "citationsContent.content[]"))
+                self._last_text = reply.text(required(piece, "text", str, "citationsContent.content[]"))
+            for source in optional(cited, "citations", list, "citationsContent") or ():
+                self._cite(source)
         elif (result := optional(block, "toolResult", dict, _CONTENT)) is not None:
             reply.opaque({"toolResult": result})
         elif (image := optional(block, "image", dict, _CONTENT)) is not None:
             self._image(image, [image])
         else:
             _check_empty(block, _CONTENT)
+
+    def _cite(self, source: Json) -> None:
+        self._citations.append((source, self.reply.text(""), self._last_text))
+
+    def _opaque(self, block: Json) -> None:
+        # Bedrock reports no count of searches, and bills each use.
+        if "toolUse" in block and block["toolUse"].get("name") == self._profile.web_search_tool:
+            self._searches += 1
+        self.reply.opaque(block)
 
     def _call(self, use: Json, arguments: str | Json) -> ToolBlock:
         call_id, name = required(use, "toolUseId", str, "toolUse"), required(use, "name", str, "toolUse")
@@ -151,7 +155,7 @@ class ConverseShape(ResponseShape):
             block: Json = {kind: dict(required(start, kind, dict, "start"))}
             self._others[index] = (block, [])
             if kind != "image":
-                self.reply.opaque(block)
+                self._opaque(block)
         else:
             _check_empty(start, "start")
 
@@ -168,7 +172,9 @@ class ConverseShape(ResponseShape):
             self._pieces(event, "toolResult").append(required(delta, "toolResult", list, "delta"))
         elif "image" in delta:
             self._pieces(event, "image").append(required(delta, "image", dict, "delta"))
-        elif "citation" not in delta:
+        elif "citation" in delta:
+            self._cite(required(delta, "citation", dict, "delta"))
+        else:
             _check_empty(delta, "delta")
 
     def _pieces(self, event: Json, kind: str) -> list[Any]:
@@ -185,7 +191,11 @@ class ConverseShape(ResponseShape):
 
     def _stop(self, holder: Json) -> None:
         reason = required(holder, "stopReason", str)
-        self.reply.finish(reason, _FINISH_REASONS.get(reason))
+        self.reply.finish(reason, self._profile.finish_reasons.get(reason))
+        passed_on: Any = holder.get("additionalModelResponseFields")
+        for key in ("usage", "output_tokens_details", "thinking_tokens"):
+            passed_on = passed_on.get(key) if isinstance(passed_on, dict) else None
+        self._thinking_tokens = passed_on if type(passed_on) is int else None
 
     def _usage(self, holder: Json) -> None:
         self._metadata = holder
@@ -197,20 +207,34 @@ class ConverseShape(ResponseShape):
         read = optional(counts, "cacheReadInputTokens", int, "usage")
         written = optional(counts, "cacheWriteInputTokens", int, "usage")
         prompt = None if fresh is None else fresh + (read or 0) + (written or 0)
-        usage = self.reply.usage = Usage(prompt, output, cached_tokens=read, cache_write_tokens=written)
+        usage = self.reply.usage = Usage(
+            prompt, output, cached_tokens=read, cache_write_tokens=written, long_cache_write_tokens=_long_writes(counts)
+        )
         total, counted = counts.get("totalTokens"), usage.total_tokens
         if None in (read, written) and type(total) is int and counted is not None and total > counted:
             raise drift("usage.totalTokens", "is more than the known counts, so one may have been renamed", counts)
 
     def _conclude(self) -> None:
         reply = self.reply
+        for source, own, earlier in self._citations:
+            # Nova's citations have no words of their own: they follow the text that they support.
+            reply.citations.append(citation(source, own if own.fragments else earlier))
+        if reply.usage and (self._searches or self._thinking_tokens is not None):
+            reply.usage = reply.usage.replace(searches=self._searches or None, reasoning_tokens=self._thinking_tokens)
         if reply.finish_reason is FinishReason.SAFETY:
             # Drift falls back, and a blocked prompt must not merely for lack of counts.
             optional(self._metadata or {}, "usage", dict, known=_REPLY_KEYS)
             reply.require_usage = False
-        reason = reply.raw_finish_reason or ""
-        if failure := _FAILURES.get(reason):
-            raise failure(f"the vendor could not use what the model wrote ({reason})", code=reason)
+        self._profile.check_finish(reply)
+
+
+def _long_writes(counts: Json) -> int | None:
+    writes = optional(counts, "cacheDetails", list, "usage")
+    if not writes:
+        return None
+    return sum(
+        required(write, "inputTokens", int, "usage.cacheDetails[]") for write in writes if write.get("ttl") == "1h"
+    )
 
 
 def _is_servers(use: Json) -> bool:
