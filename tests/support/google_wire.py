@@ -23,6 +23,23 @@ def call(name, arguments=None, signature=None, **more):
     return part | ({"thoughtSignature": signature} if signature else {})
 
 
+def web(name):
+    return {"web": {"uri": f"https://{name}.example", "title": name}}
+
+
+def support(text, passage, *sources):
+    """Says that `sources` support a passage of `text`, which Google finds by its bytes."""
+    start = text.encode().index(passage.encode())
+    segment = {"startIndex": start, "endIndex": start + len(passage.encode()), "text": passage}
+    return {"segment": segment, "groundingChunkIndices": list(sources)}
+
+
+def grounded(queries, sources, *supports):
+    """The fields of a candidate that comes from a search."""
+    metadata = {"webSearchQueries": queries, "groundingChunks": sources, "groundingSupports": list(supports)}
+    return {"groundingMetadata": metadata}
+
+
 def saying(document):
     """A script that sends `document` whole, or as a stream of one event, as the request asks."""
     return lambda request: Canned.events([document]) if "alt=sse" in request.path else Canned.json(document)

@@ -9,7 +9,7 @@ def model(vendor, boot):
     """Boots one entry on the loopback vendor, which says "hi" until told otherwise."""
     vendor.play(saying(answer("hi")))
 
-    def model(target="gemini-2.5-flash", provider="gemini", opts=None, **entry):
+    def model(target="gemini-3-flash-preview", provider="gemini", opts=None, **entry):
         access = {"api_key": "literal:canary-key-123"}
         if provider == "vertex":
             access = {"project": "acme", "access_token": "literal:canary-token-123"}

@@ -2,6 +2,8 @@ import asyncio
 import json
 import logging
 import os
+import subprocess
+import sys
 from base64 import urlsafe_b64decode
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs
@@ -155,6 +157,31 @@ async def test_a_child_forked_during_a_refresh_makes_its_own(llm, tokens):
             os._exit(2)
     assert (await asyncio.to_thread(os.waitpid, child, 0))[1] == 0
     assert (await pending).text == "hi"
+
+
+UNDER_GEVENT = """
+from gevent import joinall, monkey, spawn
+monkey.patch_all()
+import modelbay
+registry = modelbay.load("catalog.yaml")
+calls = joinall([spawn(registry.get("m").generate, "Hello", timeout=30) for _ in range(10)], raise_error=True)
+print(*{call.value.text for call in calls})
+"""
+
+
+def test_greenlets_share_one_refresh(llm, tokens, tmp_path):
+    pytest.importorskip("gevent")
+    tokens.play(issuing(delay=0.1))
+    ran = subprocess.run([sys.executable, "-c", UNDER_GEVENT], cwd=tmp_path, capture_output=True, check=False)
+    assert (ran.stdout.strip(), len(tokens.requests)) == (b"hi", 1), ran.stderr
+
+
+def test_a_workforce_login(model, tokens, vendor, tmp_path):
+    info = {"type": "external_account_authorized_user", "token_url": tokens.url, "refresh_token": "from-the-login"}
+    (tmp_path / "key.json").write_text(json.dumps(info | {"client_id": "gcloud", "client_secret": "known-to-all"}))
+    model(provider="vertex", opts=FROM_FILE).generate("Hello")
+    assert parse_qs(tokens.requests[0].body)[b"refresh_token"] == [b"from-the-login"]
+    assert bearers(vendor) == ["1"]
 
 
 def test_netrc_is_not_read_and_redirects_are_not_followed(llm, tokens, vendor, tmp_path, monkeypatch):

@@ -1,12 +1,13 @@
 import json
+import random
 
 import pytest
 
 from modelbay import DriftError, Usage
 from modelbay.testing import Canned
-from support.google_wire import answer, call, chunk, saying
+from support.google_wire import USAGE, answer, call, chunk, saying
 
-NEW = {"newText": "x", "newNumber": 3, "newList": [1], "newObject": {"a": 1}}
+NEW = {"newText": "x", "newNumber": 3, "newList": [1], "newObject": {"a": 1}, "newFlag": True}
 WHOLE = answer("private", call("weather", {"city": "Oslo"}))
 
 
@@ -80,6 +81,29 @@ def test_a_renamed_thought_flag_never_shows_reasoning_as_the_answer(model, vendo
     assert caught.value.partial is None or not caught.value.partial.text
     vendor.play(saying(answer({"text": "Hmm", "thought": True, "new": True}, {"text": "Paris", "new": False})))
     assert ask(llm).text == "Paris"
+
+
+def test_a_flag_on_the_first_text_is_drift_only_if_the_thoughts_that_were_asked_for_are_missing(model, vendor, ask):
+    llm, counts = model(), USAGE | {"thoughtsTokenCount": 30, "totalTokenCount": 45}
+    vendor.play(saying(answer({"text": "Pa", "moved": True}, "ris", usage=counts)))
+    assert ask(llm).text == "Paris"
+    with pytest.raises(DriftError, match="'moved' may replace"):
+        ask(llm, reasoning_effort="low")
+    vendor.play(saying(answer("Pa", {"text": "ris", "isFinal": True}, usage=counts)))
+    assert ask(llm, reasoning_effort="low").text == "Paris"
+
+
+def test_plain_chunks_read_the_same_as_those_with_new_metadata(model, vendor):
+    """The first take a short cut, which the metadata closes."""
+    llm, rng = model(allow_empty=True), random.Random(1)
+    code = {"executableCode": {"code": "1"}}
+    kinds = ["a", "é", "", {"text": "t", "thought": True}, {"text": "", "thoughtSignature": "c2ln"}, code]
+    for _ in range(30):
+        events = [*map(chunk, rng.choices(kinds, k=8)), answer("z")]
+        marked = [{"candidates": [event["candidates"][0] | {"new": 1}], "usageMetadata": USAGE} for event in events]
+        vendor.play(Canned.events(events), Canned.events(marked))
+        (*deltas, response), (*same_deltas, same) = llm.stream("Hello"), llm.stream("Hello")
+        assert (deltas, response.message) == (same_deltas, same.message)
 
 
 def test_a_new_object_beside_a_safety_stop_does_not_stand_for_its_content(model, vendor, ask):

@@ -20,6 +20,7 @@ def quota(name):
         ((429, "RESOURCE_EXHAUSTED", QUOTA, quota("RequestsPerMinute"), RETRY), "RateLimitError", 2.5),
         ((429, "RESOURCE_EXHAUSTED", QUOTA, quota("RequestsPerDayPerModel"), RETRY), "QuotaError", None),
         ((429, "RESOURCE_EXHAUSTED", f"{QUOTA}, limit: 0, model: x"), "QuotaError", None),
+        ((429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted"), "QuotaError", None),
         ((429, "RESOURCE_EXHAUSTED", "Resource exhausted", {"retryDelay": "-1s"}, "odd"), "RateLimitError", None),
         ((429, "RESOURCE_EXHAUSTED", "It exceeds the maximum number of tokens allowed"), "RateLimitError", None),
         ((400, "INVALID_ARGUMENT", "It exceeds the maximum number of tokens allowed"), "ContextLengthError", None),

@@ -105,7 +105,28 @@ def test_a_continuation_is_followed_up(model, vendor, sent, ask):
     response = ask(llm)
     assert (response.text, response.usage, len(response.message.parts)) == ("One two three", Usage(30, 15), 4)
     assert [tool_call.name for tool_call in response.tool_calls] == ["first", "second"]
+    assert [attempt.usage for attempt in response.attempts] == [Usage(10, 5)] * 3
     assert sent() == vendor.requests[0].json | {"continuationToken": "dG9rMg=="}
+
+
+@pytest.mark.parametrize("end", [{}, {"end": "cut"}])
+@pytest.mark.parametrize(("counts", "usage"), [(USAGE, Usage(20, 10)), (None, Usage(10, 5))])
+def test_a_stream_that_breaks_at_a_checkpoint_is_resumed(model, vendor, sent, end, counts, usage):
+    llm = model()
+    first = Canned.events([chunk("One ", usage=counts, continuationToken="dG9r")]).but(**end)
+    vendor.play(first, saying(answer("two")))
+    *deltas, response = llm.stream("Hello")
+    assert ("".join(delta.text for delta in deltas), response.text, response.usage) == ("One two", "One two", usage)
+    assert sent()["continuationToken"] == "dG9r"
+
+
+@pytest.mark.parametrize(("after", "requests"), [([chunk("more")], 1), ([], 2)], ids=["output after it", "no progress"])
+def test_a_checkpoint_that_would_repeat_output_is_not_used(model, vendor, after, requests):
+    llm = model()
+    vendor.play(Canned.events([chunk("One "), chunk(continuationToken="dG9r"), *after]))
+    with pytest.raises(TruncatedStreamError):
+        list(llm.stream("Hello"))
+    assert len(vendor.requests) == requests
 
 
 def test_a_checkpoint_token_ends_nothing(model, vendor):

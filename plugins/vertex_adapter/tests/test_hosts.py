@@ -7,7 +7,7 @@ from modelbay import AuthenticationError, CatalogError, ModelbayError, ModelNotF
 from modelbay.testing import Canned
 from support.google_wire import answer, failure, saying
 
-MODEL = "publishers/google/models/gemini-2.5-flash"
+MODEL = "publishers/google/models/gemini-3-flash-preview"
 KEY = {"access_token": None, "api_key": "literal:canary-key-123"}
 
 
@@ -32,7 +32,7 @@ def test_vertex_urls(model, opts, url):
 
 def test_the_gemini_api_url(model):
     url = model(opts={"base_url": None, "api_version": "v1"}).primary.url(False)
-    assert url == "https://generativelanguage.googleapis.com/v1/models/gemini-2.5-flash:generateContent"
+    assert url == "https://generativelanguage.googleapis.com/v1/models/gemini-3-flash-preview:generateContent"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_model_name_cannot_alter_the_url(model, vendor):
     model("a:countTokens?x=1#y").generate("Hello")
     assert vendor.requests[0].path == "/v1beta/models/a%3AcountTokens%3Fx%3D1%23y:generateContent"
     with pytest.raises(CatalogError, match="bare name"):
-        model("models/gemini-2.5-flash")
+        model("models/gemini-3-flash-preview")
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def apigee(boot, vendor, monkeypatch):
 
 def test_an_apigee_proxy(apigee, vendor, ask):
     vendor.play(saying(answer("hi")))
-    assert ask(apigee.get("apigee/gemini-2.5-flash")).text == "hi"
+    assert ask(apigee.get("apigee/gemini-3-flash-preview")).text == "hi"
     (request,) = vendor.requests
     assert request.path.startswith(f"/llm/vertex/v1beta1/projects/acme/locations/europe-west4/{MODEL}:")
     assert (request.headers["x-apikey"], request.headers["x-team"]) == ("canary-apigee-123", "support")
@@ -115,16 +115,16 @@ def test_an_apigee_fault(apigee, vendor, status, kind):
     fault = {"faultstring": "Refused canary-apigee-123", "detail": {"errorcode": "policies.Refused"}}
     vendor.play(Canned.json({"fault": fault}, status))
     with pytest.raises(kind, match=r"\(policies.Refused\): Refused \*\*\*"):
-        apigee.get("apigee/gemini-2.5-flash").generate("Hello")
+        apigee.get("apigee/gemini-3-flash-preview").generate("Hello")
 
 
 async def test_the_gemini_probe_reads_the_model(model, vendor):
     llm = model().primary
     vendor.play(Canned.json({"name": "models/x", "supportedGenerationMethods": ["generateContent"]}))
     assert await llm.probe()
-    assert (vendor.requests[0].method, vendor.requests[0].path) == ("GET", "/v1beta/models/gemini-2.5-flash")
-    vendor.play(Canned.json({"name": "models/x", "supportedGenerationMethods": ["embedContent"]}))
-    with pytest.raises(ModelNotFoundError, match="serves neither"):
+    assert (vendor.requests[0].method, vendor.requests[0].path) == ("GET", "/v1beta/models/gemini-3-flash-preview")
+    vendor.play(Canned.json({"name": "models/x", "supportedGenerationMethods": ["predict"]}))
+    with pytest.raises(ModelNotFoundError, match="serves no"):
         await llm.probe()
 
 

@@ -1,7 +1,10 @@
 import json
+import traceback
+from typing import Literal
 
 import pytest
 from google.genai import types
+from pydantic import BaseModel
 
 import modelbay
 from modelbay import (
@@ -62,6 +65,10 @@ async def turn(live):
         if isinstance(event, TurnComplete):
             break
     return events
+
+
+def shown(frame):
+    return str(frame.locals)
 
 
 def checked(heard):
@@ -149,6 +156,68 @@ async def test_tool_results_go_together(model, serve):
     ]
 
 
+COUNTS = {"usageMetadata": {"promptTokenCount": 3, "responseTokenCount": 4, "totalTokenCount": 7}}
+AT_WORK = content(turnComplete=True, interactionStatus="IN_PROGRESS") | COUNTS
+
+
+@pytest.mark.parametrize(
+    ("target", "between", "text"),
+    [
+        ("gemini-live-2.5-flash", [content(generationComplete=True), DONE | COUNTS], "Foggy"),
+        ("gemini-3.8-live-extended-thinking", [says({"text": "Hm. "}), AT_WORK], "Hm. Foggy"),
+    ],
+)
+async def test_a_turn_does_not_end_before_its_answer(model, serve, target, between, text):
+    serve(CALLS, HEAR, *between, says({"text": "Foggy"}), DONE | COUNTS)
+    async with model(target, "vertex").connect() as live:
+        *calls, _ = await turn(live)
+        await live.send_tool_results(*(ToolResult.of(call, "fog") for call in calls))
+        response = (await turn(live))[-1].response
+    assert (response.text, response.usage) == (text, Usage(6, 8))
+
+
+class Place(BaseModel):
+    kind: Literal["city", "town"]
+
+
+class Trip(BaseModel):
+    to: Place | None
+    days: Literal[1, 2]
+
+
+@pytest.mark.parametrize(("effort", "behavior"), [("minimal", "BLOCKING"), ("low", None)])
+async def test_tools_are_declared_in_the_form_that_sessions_read(model, serve, effort, behavior):
+    heard = serve()
+    async with model("gemini-4-live").connect(tools=[Trip], reasoning_effort=effort):
+        pass
+    (declaration,) = checked(heard)[0]["setup"]["tools"][0]["functionDeclarations"]
+    place = {
+        "type": "OBJECT",
+        "required": ["kind"],
+        "properties": {"kind": {"type": "STRING", "enum": ["city", "town"]}},
+    }
+    assert declaration.get("behavior") == behavior
+    assert declaration["parameters"]["properties"] == {
+        "to": place | {"nullable": True},
+        "days": {"type": "INTEGER", "description": "One of [1, 2]."},
+    }
+
+
+async def test_a_recursive_tool_is_refused(model):
+    tool = Tool("f", parameters={"type": "object", "properties": {"next": {"$ref": "#"}}})
+    with pytest.raises(modelbay.CapabilityError, match="recursive"):
+        async with model(LIVE).connect(tools=[tool]):
+            pass
+
+
+async def test_a_frame_goes_as_video(model, serve):
+    heard = serve(HEAR)
+    async with model(LIVE).connect() as live:
+        await live.send_frame(modelbay.Media("image/jpeg", b"ab"))
+        await turn(live)
+    assert checked(heard)[1] == {"realtimeInput": {"video": {"mimeType": "image/jpeg", "data": "YWI="}}}
+
+
 async def test_a_cancelled_call_is_not_waited_for(model, serve):
     heard = serve(CALLS, {"toolCallCancellation": {"ids": ["b"]}}, HEAR)
     async with model(LIVE).connect() as live:
@@ -195,7 +264,8 @@ async def test_an_error_carries_the_turn_so_far_and_leaves_the_session_open(mode
     async with model(LIVE).connect() as live:
         with pytest.raises(kind) as caught:
             await turn(live)
-        assert caught.value.partial.text == "He" and "canary" not in str(caught.value)
+        frames = traceback.TracebackException.from_exception(caught.value, capture_locals=True).stack[2:]
+        assert caught.value.partial.text == "He" and "canary" not in "".join([str(caught.value), *map(shown, frames)])
         assert (await turn(live))[-1].response.text == "Next"
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from modelbay import CapabilityError, InvalidRequestError, Media, Message, Tool
-from support.google_wire import answer, saying
+from support.google_wire import answer, call, saying
 
 WEATHER = Tool("weather", "Look it up.", {"type": "object", "properties": {"city": {"type": "string"}}})
 
@@ -13,7 +13,7 @@ def test_what_is_not_set_is_not_sent(model, sent, ask):
 
 def test_settings(model, sent):
     settings = {"temperature": 0, "top_p": 0.5, "top_k": 3, "seed": 7, "presence_penalty": 1, "frequency_penalty": 1}
-    model().generate("Hello", max_tokens=50, stop="END", **settings)
+    model(provider="vertex").generate("Hello", max_tokens=50, stop="END", **settings)
     assert sent()["generationConfig"] == {
         "maxOutputTokens": 50,
         "temperature": 0,
@@ -36,6 +36,26 @@ def test_system_messages_are_gathered_in_order(model, sent):
 def test_system_text_alone_is_refused(model):
     with pytest.raises(InvalidRequestError, match="add a user message"):
         model().generate([Message.system("A")])
+
+
+def test_a_tool_message_without_results_is_refused(model):
+    with pytest.raises(InvalidRequestError, match="tool message"):
+        model().generate([Message.user("Hello"), Message.tool()])
+
+
+def test_a_tool_name_that_gemini_refuses_is_translated_and_back(model, vendor, ask):
+    llm = model()
+    vendor.play(lambda sent: saying(answer(call(sent.json["tools"][0]["functionDeclarations"][0]["name"])))(sent))
+    assert ask(llm, tools=[Tool("1 odd/name")]).tool_calls[0].name == "1 odd/name"
+    assert b"odd/name" not in vendor.requests[0].body
+
+
+def test_an_entrys_profile_corrects_the_table(model, vendor, sent):
+    profile = {"thinking": {"max": "XHIGH"}, "takes_penalties": True, "finish_reasons": {"ALL_DONE": "stop"}}
+    llm = model(profile=profile)
+    vendor.play(saying(answer("hi", finish="ALL_DONE")))
+    assert llm.generate("Hello", reasoning_effort="max", presence_penalty=1).finish_reason == "stop"
+    assert sent()["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "XHIGH"
 
 
 def test_early_gemma_gets_system_text_in_its_first_turn(model, sent):
@@ -83,11 +103,15 @@ def test_tool_choice(model, sent, choice, strict, config):
     [
         ("gemini-2.5-flash", {"reasoning_effort": "low"}, {"includeThoughts": True, "thinkingBudget": 1024}),
         ("gemini-2.5-pro", {"reasoning_effort": "max"}, {"includeThoughts": True, "thinkingBudget": 32768}),
-        ("gemini-2.5-flash", {"reasoning_effort": "none"}, {"thinkingBudget": 0}),
+        ("gemini-2.5-flash", {"reasoning_effort": "none"}, {"thinkingBudget": 128}),
+        ("gemini-3-flash", {"reasoning_budget": 0}, {"thinkingBudget": 0}),
+        ("gemini-3.5-flash-lite", {"reasoning_effort": "none"}, {"thinkingLevel": "MINIMAL"}),
+        ("gemini-3.8-flash", {"reasoning_effort": "max"}, {"includeThoughts": True, "thinkingLevel": "HIGH"}),
+        ("gemma-4-31b-it", {"reasoning_effort": "medium"}, {"includeThoughts": True, "thinkingLevel": "HIGH"}),
         ("gemini-2.5-flash", {"reasoning_budget": -1}, {"includeThoughts": True, "thinkingBudget": -1}),
         ("gemini-2.0-flash", {"reasoning_effort": "none"}, None),
         ("gemini-3-flash", {"reasoning_effort": "minimal"}, {"includeThoughts": True, "thinkingLevel": "MINIMAL"}),
-        ("gemini-4-argon", {"reasoning_effort": "xhigh"}, {"includeThoughts": True, "thinkingLevel": "XHIGH"}),
+        ("gemini-4-neon", {"reasoning_effort": "xhigh"}, {"includeThoughts": True, "thinkingLevel": "XHIGH"}),
         ("never-heard-of", {"reasoning_effort": "high"}, {"includeThoughts": True, "thinkingLevel": "HIGH"}),
     ],
 )
@@ -108,7 +132,9 @@ def test_thinking(model, sent, target, settings, config):
         ("gemini-3.8-flash", {"reasoning_effort": "minimal"}, "no minimal"),
         ("gemini-2.5-flash", {"reasoning_effort": "low", "reasoning_budget": 9}, "not both"),
         ("gemini-2.5-flash", {"tools": [WEATHER], "parallel_tool_calls": False}, "parallel"),
-        ("gemini-2.5-flash", {"tools": [Tool("1 bad name")]}, "tool name"),
+        ("gemini-3.1-pro-preview", {"reasoning_effort": "minimal"}, "no minimal"),
+        ("gemma-4-31b-it", {"reasoning_budget": 1024}, "reasoning_budget"),
+        ("gemini-3.8-flash", {"presence_penalty": 0.5}, "presence_penalty"),
     ],
 )
 def test_what_the_model_cannot_do_fails_locally(model, vendor, target, options, named):

@@ -95,9 +95,12 @@ def test_a_recursive_schema_stays_recursive(model, vendor, sent, declared):
     assert sent()["generationConfig"]["responseJsonSchema"] == Tree.model_json_schema()
 
 
-def test_required_recursion_in_the_output_is_refused_with_its_path(model):
-    with pytest.raises(CapabilityError, match=r"#/\$defs/Chain/properties/next.*recursive"):
-        model().generate("Hello", output=Chain)
+def test_output_that_gemini_cannot_follow_is_asked_for_in_json_mode(model, vendor, sent, ask):
+    llm = model()
+    vendor.play(saying(answer('{"next": {"next": null}}')))
+    assert ask(llm, output=Chain).value == Chain(next=Chain(next=None))
+    assert sent()["generationConfig"] == {"responseMimeType": "application/json"}
+    assert "#/$defs/Chain" in sent()["systemInstruction"]["parts"][0]["text"]
 
 
 @pytest.mark.parametrize(

@@ -63,11 +63,12 @@ CODE = {"executableCode": {"language": "PYTHON", "code": "1"}, "thoughtSignature
         ([signed("a"), "b", signed("c", "b3RoZXI=")], [signed("ab"), signed("c", "b3RoZXI=")]),
         ([call("f", {}), {"thoughtSignature": SIGNATURE}], [call("f", {}, SIGNATURE)]),
         ([call("f", {}), signed("")], [call("f", {}), signed("")]),
+        ([{"thoughtSignature": SIGNATURE}, "a"], [{"text": "a"}]),
         (["a", CODE, "b", "c"], [{"text": "a"}, CODE, {"text": "bc"}]),
     ],
 )
 def test_signatures_go_back_on_their_parts_however_they_came(model, vendor, sent, streamed, whole):
-    llm = model()
+    llm = model("gemini-2.5-flash-lite")
     vendor.play(Canned.events([*map(chunk, streamed), answer()]), saying(answer(*whole)))
     for response in (list(llm.stream("Hello"))[-1], llm.generate("Hello")):
         results = [Message.tool_result(tool_call, "ok") for tool_call in response.tool_calls]
@@ -75,14 +76,17 @@ def test_signatures_go_back_on_their_parts_however_they_came(model, vendor, sent
         assert sent()["contents"][1]["parts"] == whole
 
 
-@pytest.mark.parametrize(("target", "inside"), [("gemini-3-flash", True), ("gemini-2.5-flash", False)])
-def test_media_in_a_result(model, sent, target, inside):
+@pytest.mark.parametrize(
+    ("target", "kind", "inside"),
+    [("gemini-3-flash", "image/png", True), ("gemini-3-flash", "video/mp4", False), ("gemini-2.5", "image/png", False)],
+)
+def test_media_in_a_result(model, sent, target, kind, inside):
     asked = ToolCall("1", "shot", {})
-    result = ToolResult.of(asked, "taken", media=[Media("image/png", b"png")])
+    result = ToolResult.of(asked, "taken", media=[Media(kind, b"png")])
     model(target).generate([HELLO, Message.assistant(asked), Message.tool(result)])
-    response, *beside = sent()["contents"][2]["parts"]
-    image = [{"inlineData": {"mimeType": "image/png", "data": "cG5n"}}]
-    assert (response["functionResponse"].get("parts"), beside) == ((image, []) if inside else (None, image))
+    (response,), *later = [turn["parts"] for turn in sent()["contents"][2:]]
+    media = [{"inlineData": {"mimeType": kind, "data": "cG5n"}}]
+    assert (response["functionResponse"].get("parts"), later) == ((media, []) if inside else (None, [media]))
 
 
 @pytest.mark.parametrize(("ids", "why"), [("a", "has no result"), ("abc", "answers no open call")])

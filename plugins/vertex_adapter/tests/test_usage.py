@@ -48,3 +48,10 @@ def test_running_totals_are_not_added_or_erased_and_may_follow_the_finish(model,
     ]
     vendor.play(Canned.events(events))
     assert list(llm.stream("Hello"))[-1].usage == Usage(110, 3, 100)
+
+
+def test_final_counts_that_add_up_take_nothing_from_earlier_ones(model, vendor):
+    llm = model()
+    first = chunk("a", usage=counts(prompt=10, candidates=4, total=14))
+    vendor.play(Canned.events([first, answer("", usage=counts(prompt=10, thoughts=7, total=17))]))
+    assert list(llm.stream("Hello"))[-1].usage == Usage(10, 7, None, 7)

@@ -4,7 +4,7 @@ from typing import Any
 
 from modelbay import ProviderFactory, hookimpl
 
-from ._cloud import GoogleCloudAuth, GoogleCloudOptions, vertex_host
+from ._cloud import GoogleCloudAuth, GoogleCloudCredentials, GoogleCloudOptions, read_credentials, vertex_host
 from ._llm import GeminiLlm, GeminiOptions, VertexLlm, VertexOptions
 from ._tokens import TokenSource
 
@@ -12,11 +12,13 @@ __all__ = [
     "GeminiLlm",
     "GeminiOptions",
     "GoogleCloudAuth",
+    "GoogleCloudCredentials",
     "GoogleCloudOptions",
     "TokenSource",
     "VertexLlm",
     "VertexOptions",
     "modelbay_provider_factory",
+    "read_credentials",
     "vertex_host",
 ]
 

@@ -37,12 +37,13 @@ def vertex_host(location: str) -> str:
     return f"{location}-aiplatform.googleapis.com"
 
 
-def _credentials(value: object, info: ValidationInfo) -> CredentialsFile | Literal["adc"]:
+def read_credentials(value: object, info: ValidationInfo) -> CredentialsFile | Literal["adc"]:
+    """A pydantic validator of the option `credentials`. It parses the file, unless the check is offline."""
     offline = SecretResolver.of(info.context).offline
     if value == "adc":
         # The rest of the chain may need the network, but the file that it starts with can be checked now.
         if not offline and (path := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")):
-            _credentials(f"file:{os.path.abspath(path)}", info)
+            read_credentials(f"file:{os.path.abspath(path)}", info)
         return "adc"
     file = CredentialsFile.validate(value, info.context)
     if not offline:
@@ -53,7 +54,7 @@ def _credentials(value: object, info: ValidationInfo) -> CredentialsFile | Liter
 _Project = Annotated[str, written_as(r"([a-z0-9][a-z0-9.-]*:)?[a-z0-9][a-z0-9-]*", "a project's id or number")]
 _Location = Annotated[str, written_as(r"global|us|eu|[a-z]+(-[a-z]+)+\d+", "global, us, eu or a region: us-central1")]
 _Credentials = Annotated[
-    CredentialsFile | Literal["adc"], PlainValidator(_credentials, json_schema_input_type=str), PlainSerializer(str)
+    CredentialsFile | Literal["adc"], PlainValidator(read_credentials, json_schema_input_type=str), PlainSerializer(str)
 ]
 
 
@@ -102,7 +103,9 @@ class GoogleCloudOptions(HttpOptions):
 OptionsT = TypeVar("OptionsT", bound=GoogleCloudOptions)
 
 
-class _CloudCredentials(Auth):
+class GoogleCloudCredentials(Auth):
+    """The key, token or credentials of `options`. `proxy_for` gives the proxy for a token server's URL."""
+
     def __init__(self, options: GoogleCloudOptions, proxy_for: Callable[[str], str | None]) -> None:
         self._options = options
         self._proxy_for = proxy_for
@@ -131,7 +134,7 @@ class GoogleCloudAuth(HttpLlm[OptionsT]):
 
     def __init__(self, model: str, options: OptionsT) -> None:
         super().__init__(model, options)
-        self.auth = _CloudCredentials(options, self.proxy_for)
+        self.auth = GoogleCloudCredentials(options, self.proxy_for)
 
 
 def key_header(key: Secret | None) -> dict[str, str]:

@@ -31,12 +31,17 @@ def _external_account(info: Json, **options: Any) -> Any:
     return module.Credentials.from_info(info, **options)
 
 
+def _workforce_user(info: Json, scopes: list[str]) -> Any:
+    # Its scopes were granted at login, and its loader takes no others.
+    return external_account_authorized_user.Credentials.from_info(info)  # type: ignore[no-untyped-call]
+
+
 # google-auth's loader for any type is deprecated, and for some types it goes to the network.
 _LOADERS: dict[str, Callable[..., Any]] = {
     "service_account": service_account.Credentials.from_service_account_info,
     "authorized_user": user_credentials.Credentials.from_authorized_user_info,
     "external_account": _external_account,
-    "external_account_authorized_user": external_account_authorized_user.Credentials.from_info,
+    "external_account_authorized_user": _workforce_user,
     "impersonated_service_account": impersonated_credentials.Credentials.from_impersonated_service_account_info,
 }
 

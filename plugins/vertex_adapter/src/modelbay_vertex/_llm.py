@@ -4,14 +4,16 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Annotated, ClassVar, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from pydantic import Field, model_validator
 
 from modelbay import (
     Call,
-    Capabilities,
+    CapabilityError,
     DriftError,
+    Embeddings,
+    EmbedRequest,
     InvalidRequestError,
     LiveConfig,
     LiveSession,
@@ -21,18 +23,23 @@ from modelbay import (
     Reply,
     Secret,
     Settings,
+    TruncatedStreamError,
 )
 from modelbay.wire import HttpLlm, HttpOptions, Json, optional, path_segment, required
 
 from ._cloud import GoogleCloudAuth, GoogleCloudOptions, key_header, written_as
-from ._models import Traits
-from ._request import generate_body
-from ._shape import GeminiReply, GenerateContent
+from ._embeddings import check_lengths, gemini_embedding_body, read_embeddings, vertex_embedding_request
+from ._profile import PROFILES, GeminiProfile
+from ._reply import GeminiReply
+from ._request import generate_body, with_tool_invocations
+from ._settings import generation_config
+from ._shape import GenerateContent
 
 OptionsT = TypeVar("OptionsT", bound="GeminiOptions | VertexOptions")
 
 #: Of one answer. At 32,768 tokens a request, that is two million.
 _MAX_REQUESTS = 64
+_COUNTED_ON_VERTEX = ("contents", "systemInstruction", "tools", "generationConfig")
 _ApiVersion = Annotated[str, written_as(r"v\d+((alpha|beta)\d*)?", "a version such as v1")]
 
 
@@ -40,17 +47,18 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
     shapes = (GenerateContent,)
     # Only ids that the endpoint issued are sent, so the form of the others does not matter.
     valid_call_id = re.compile(r".+")
+    valid_tool_name = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
     reserved_fields = frozenset({"model", "contents"})
-    flash_ignores_sampling_from: ClassVar[tuple[int, int]]
+    profiles = PROFILES
+    profile: GeminiProfile
     streams_arguments = False
 
     def __init__(self, model: str, options: OptionsT) -> None:
         # A gateway may decode an escaped slash, and so be led to another resource.
         if "/" in model or "\\" in model:
-            raise ValueError("write the model's bare name, such as gemini-2.5-flash, with no path before it")
+            raise ValueError("write the model's bare name, such as gemini-3.8-flash, with no path before it")
         super().__init__(model, options)
         self.segment = path_segment(model, safe="@")
-        self.traits = Traits(model)
 
     @property
     @abstractmethod
@@ -68,16 +76,17 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
     def url(self, streaming: bool) -> str:
         return f"{self.model_url}:{'streamGenerateContent?alt=sse' if streaming else 'generateContent'}"
 
-    def known_capabilities(self) -> Capabilities:
-        return self.traits.capabilities(self.flash_ignores_sampling_from)
-
     def body(self, request: LlmRequest, streaming: bool) -> Json:
-        stream_arguments = streaming and self.streams_arguments
-        return generate_body(request, self.traits, self.thinking(request), stream_arguments=stream_arguments)
+        config = self.generation_config(request)
+        return generate_body(request, self.profile, config, stream_arguments=streaming and self.streams_arguments)
 
-    def thinking(self, settings: Settings) -> Json | None:
+    def generation_config(self, settings: Settings) -> Json:
         stated = self.policy.capabilities
-        return self.traits.thinking(settings, self.capabilities.reasoning, stated=bool(stated and stated.reasoning))
+        return generation_config(settings, self.profile, self.capabilities, stated=bool(stated and stated.reasoning))
+
+    def whole_body(self, request: LlmRequest, call: Call) -> Json:
+        body = super().whole_body(request, call)
+        return with_tool_invocations(body) if self.profile.takes_tool_invocations_flag else body
 
     def with_extra(self, body: Json, settings: Settings) -> Json:
         merged = super().with_extra(body, settings)
@@ -100,26 +109,62 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
         )
         return call.reply
 
-    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
+    async def send_request(self, request: LlmRequest, call: Call) -> LlmResponse:
         body = self.whole_body(request, call)
-        response = await self.send_body(body, call)
-        reply = call.reply
-        assert isinstance(reply, GeminiReply)
+        reply, response = await self._send_part(body, call, [])
         tokens: list[str] = []
-        while reply.continuation and reply.continuation not in tokens and len(tokens) + 1 < _MAX_REQUESTS:
+        while response is None or _may_go_on(reply.continuation, tokens):
+            assert reply.continuation
             tokens.append(reply.continuation)
             await call.next_request(reply.usage)
-            response = await self.send_body(body | {"continuationToken": reply.continuation}, call)
-            if call.reply is not reply:
+            continued, response = await self._send_part(body | {"continuationToken": tokens[-1]}, call, tokens)
+            if continued is not reply:
                 raise DriftError("the reply changed shape between two parts of one answer", partial=reply.partial())
+        if reply.flagged:
+            _check_thoughts_are_marked(body, response, reply.flagged)
         if not reply.counts_agree:
             call.note("the vendor's total of tokens is not the sum of its counts; the counts are reported")
         return response
+
+    async def _send_part(self, body: Json, call: Call, tokens: list[str]) -> tuple[GeminiReply, LlmResponse | None]:
+        """Send one request of an answer. There is no response if the stream broke off where it can be resumed."""
+        try:
+            response = await self.send_body(body, call)
+        except TruncatedStreamError:
+            reply = call.reply
+            if not (isinstance(reply, GeminiReply) and _may_go_on(reply.checkpoint, tokens)):
+                raise
+            call.note("the stream broke off at a checkpoint, and was resumed")
+            reply.continuation = reply.checkpoint
+            reply.read_counts()
+            if reply.usage is None or reply.usage.total_tokens is None:
+                call.note("the request that broke off reported no usage, and is missing from the counts")
+                reply.forget_counts()
+            return reply, None
+        assert isinstance(call.reply, GeminiReply)
+        return call.reply, response
+
+    async def count(self, body: Json, call: Call | None = None) -> int:
+        """Google's count of the tokens in a body for `countTokens`."""
+        return required(await self.fetch("POST", f"{self.model_url}:countTokens", body, call=call), "totalTokens", int)
 
     def open_live(self, config: LiveConfig) -> AbstractAsyncContextManager[LiveSession]:
         from ._live import open_session
 
         return open_session(self, config)
+
+
+def _may_go_on(token: str | None, used: list[str]) -> bool:
+    return token is not None and token not in used and len(used) + 1 < _MAX_REQUESTS
+
+
+def _check_thoughts_are_marked(body: Json, response: LlmResponse, flagged: dict[str, int]) -> None:
+    """If thoughts were asked for and paid for but none came, a flag on only the start of the text marks them."""
+    asked = body.get("generationConfig", {}).get("thinkingConfig", {}).get("includeThoughts")
+    if asked and response.usage and response.usage.reasoning_tokens and not response.reasoning:
+        for flag, characters in flagged.items():
+            if characters < len(response.text) or response.tool_calls:
+                raise DriftError(f"no part is marked as `thought`, and {flag[:40]!r} may replace that")
 
 
 class GeminiOptions(HttpOptions):
@@ -142,8 +187,6 @@ class GeminiOptions(HttpOptions):
 class GeminiLlm(GenerateContentLlm[GeminiOptions]):
     """A model on the Gemini API."""
 
-    flash_ignores_sampling_from = (3, 5)
-
     @property
     def resource(self) -> str:
         return f"models/{self.segment}"
@@ -156,12 +199,24 @@ class GeminiLlm(GenerateContentLlm[GeminiOptions]):
     def auth_headers(self) -> Mapping[str, str]:
         return key_header(self.options.api_key)
 
+    async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
+        if not request.truncate:
+            await check_lengths(request.texts, self.profile, lambda body: self.count(body, call))
+        body = gemini_embedding_body(request, self.profile, f"models/{self.model}")
+        document = await self.fetch("POST", f"{self.model_url}:batchEmbedContents", body, call=call)
+        return read_embeddings(document, "batchEmbedContents", request)
+
+    async def count_input_tokens(self, request: LlmRequest, call: Call) -> int:
+        # Beside bare `contents`, the system text and tools would not be counted.
+        whole = {"model": f"models/{self.model}", **self.whole_body(request, call)}
+        return await self.count({"generateContentRequest": whole}, call)
+
     async def probe(self) -> str:
         model = await self.fetch("GET", self.model_url)
         required(model, "name", str)
         methods = optional(model, "supportedGenerationMethods", list)
-        if methods and "generateContent" not in methods and "bidiGenerateContent" not in methods:
-            raise ModelNotFoundError(f"{self.model} exists, but serves neither generateContent nor live sessions")
+        if methods and {"generateContent", "bidiGenerateContent", "embedContent"}.isdisjoint(methods):
+            raise ModelNotFoundError(f"{self.model} exists, but serves no generateContent, live sessions or embeddings")
         return "the Gemini API describes this model"
 
 
@@ -178,8 +233,6 @@ class VertexOptions(GoogleCloudOptions):
 class VertexLlm(GoogleCloudAuth[VertexOptions], GenerateContentLlm[VertexOptions]):
     """One of Google's models on Vertex AI."""
 
-    flash_ignores_sampling_from = (3, 6)
-
     def __init__(self, model: str, options: VertexOptions) -> None:
         super().__init__(model, options)
         self.streams_arguments = options.stream_tool_arguments
@@ -194,11 +247,28 @@ class VertexLlm(GoogleCloudAuth[VertexOptions], GenerateContentLlm[VertexOptions
         service = f"google.cloud.aiplatform.{self.options.api_version}.LlmBidiService"
         return f"{self.options.root_url}/ws/{service}/BidiGenerateContent"
 
-    async def probe(self) -> str:
+    @property
+    def space(self) -> str:
+        # A tuned model's vectors are not those of its base model.
+        return self.policy.space or (self.resource if self.options.endpoint else self.model)
+
+    async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
+        method, body = vertex_embedding_request(request, self.profile)
+        document = await self.fetch("POST", f"{self.model_url}:{method}", body, call=call)
+        return read_embeddings(document, method, request)
+
+    async def count_input_tokens(self, request: LlmRequest, call: Call) -> int:
+        body = self.whole_body(request, call)
+        if "cachedContent" in body:
+            raise CapabilityError("Vertex AI cannot count the tokens of `cachedContent`; count without it")
+        return await self.count({key: body[key] for key in _COUNTED_ON_VERTEX if key in body}, call)
+
+    async def probe(self) -> str | None:
+        if self.capabilities.embed:
+            return None
         if self.capabilities.live:
             # A live model counts no tokens. Opening a session generates none.
             async with self.open_live(LiveConfig(modality="audio")):
                 return "Vertex AI opened a live session with this model"
-        body = {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]}
-        required(await self.fetch("POST", f"{self.model_url}:countTokens", body), "totalTokens", int)
+        await self.count({"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]})
         return "Vertex AI counted tokens for this model"

@@ -1,17 +1,19 @@
 """Reads the parts of a model turn, which are the same in replies, streams and live sessions."""
 
+import re
 from base64 import b64decode
 
 from modelbay import InvalidToolCallError
-from modelbay.wire import Block, Json, Reply, ToolBlock, drift, optional, required, unknown_keys
+from modelbay.wire import Block, Json, ToolBlock, drift, optional, required, unknown_keys
 
 from ._arguments import ArgumentWriter
+from ._reply import GeminiReply
+from ._steps import STEP_KEYS, StepReader
 
-#: Steps of Google's own tools. They are no part of the answer, but belong in the history.
-_BUILT_IN = frozenset({"executableCode", "codeExecutionResult", "toolCall", "toolResponse"})
 _BESIDE_PAYLOAD = frozenset({"thought", "thoughtSignature", "partMetadata", "mediaResolution"})
 _TEXT_KEYS = _BESIDE_PAYLOAD | {"text"}
 _CALL_KEYS = frozenset({"id", "name", "args", "partialArgs", "willContinue"})
+_LIKE_THOUGHT = re.compile(r"thought|think|reason", re.IGNORECASE)
 
 
 class PartReader:
@@ -21,11 +23,12 @@ class PartReader:
         last: The newest block, which a signature that comes on its own belongs to.
     """
 
-    def __init__(self, reply: Reply, path: str) -> None:
+    def __init__(self, reply: GeminiReply, path: str) -> None:
         self._reply = reply
         self._path = path
         self.last: Block | ToolBlock | None = None
-        self._open_call: tuple[ToolBlock, ArgumentWriter] | None = None
+        self.steps = StepReader(reply, path)
+        self.open_call: tuple[ToolBlock, ArgumentWriter] | None = None
 
     def read(self, part: Json) -> None:
         path, reply = self._path, self._reply
@@ -33,14 +36,21 @@ class PartReader:
             raise drift(path, "is not an object", part)
         signature = optional(part, "thoughtSignature", str, path)
         text = optional(part, "text", str, path)
-        # Only this flag tells reasoning from the answer.
-        thought = optional(part, "thought", bool, path, _TEXT_KEYS if text else None)
+        thought = optional(part, "thought", bool, path)
+        if not STEP_KEYS.isdisjoint(part):
+            self.last = None
+            self.steps.read(part)
+            return
+        if self.steps.waiting and any(part.values()):
+            self.end_steps()
+        if text and thought is None and not part.keys() <= _TEXT_KEYS:
+            self._watch_flags(part, text)
         state = {"signature": signature} if signature else None
         if (call := optional(part, "functionCall", dict, path)) is not None:
             self._text(text or "", thought, None)
             self.last = self.call(call)
             self._sign(signature)
-        elif not _BUILT_IN.isdisjoint(part) or (thought and ("inlineData" in part or "fileData" in part)):
+        elif thought and ("inlineData" in part or "fileData" in part):
             self.last = None
             reply.opaque(part)
         elif blob := optional(part, "inlineData", dict, path):
@@ -53,17 +63,34 @@ class PartReader:
             reply.media(_mime_type(file, place), url=required(file, "fileUri", str, place), state=state)
         elif text is None and unknown_keys(part, _BESIDE_PAYLOAD):
             raise drift(path, "holds nothing that is known", part)
-        elif text is None and self.last and not _is_signed(self.last):
+        elif text is not None:
+            self._text(text, thought, signature)
+        elif self.last and not _is_signed(self.last):
+            # Otherwise the signature is dropped: Google refuses one that comes back on a part of its own.
             self._sign(signature)
-        else:
-            self._text(text or "", thought, signature)
+
+    def end_steps(self) -> None:
+        """Add the steps of Google's tools that are still held back."""
+        self.steps.flush()
+        self._reply.queries += self.steps.queries
+        self.steps.queries = []
+
+    def _watch_flags(self, part: Json, text: str) -> None:
+        """Only `thought` tells reasoning from the answer, so an unknown flag may be its new name."""
+        flagged = self._reply.flagged
+        for key in part.keys() - _TEXT_KEYS:
+            if part[key] is True:
+                if _LIKE_THOUGHT.search(key):
+                    raise drift(f"{self._path}.thought", f"is missing, and {key[:40]!r} may replace it", part)
+                if self.last is None or key in flagged:
+                    flagged[key] = flagged.get(key, 0) + len(text)
 
     def call(self, call: Json) -> ToolBlock:
         """Read a function call, or a piece of one."""
         path = f"{self._path}.functionCall"
         pieces = optional(call, "partialArgs", list, path)
         goes_on = optional(call, "willContinue", bool, path)
-        if self._open_call is None:
+        if self.open_call is None:
             call_id = optional(call, "id", str, path)
             arguments = optional(call, "args", dict, path, _CALL_KEYS) or {}
             in_pieces = bool(pieces or goes_on) and not arguments
@@ -73,8 +100,8 @@ class PartReader:
             block.state = {"id": call_id} if call_id else None
             if not in_pieces:
                 return block
-            self._open_call = block, ArgumentWriter()
-        block, writer = self._open_call
+            self.open_call = block, ArgumentWriter()
+        block, writer = self.open_call
         if call.get("args") or call.get("name") not in (None, "", block.name):
             raise drift(path, "begins before the call before it has ended", call)
         if pieces is None:
@@ -83,12 +110,12 @@ class PartReader:
             self._reply.arguments(block, writer.add(piece))
         if not goes_on:
             self._reply.arguments(block, writer.close())
-            self._open_call = None
+            self.open_call = None
         return block
 
     def check_calls_are_whole(self) -> None:
-        if self._open_call:
-            raise InvalidToolCallError(f"the turn ended inside a call to {self._open_call[0].name[:80]!r}")
+        if self.open_call:
+            raise InvalidToolCallError(f"the turn ended inside a call to {self.open_call[0].name[:80]!r}")
 
     def _text(self, text: str, thought: bool | None, signature: str | None) -> None:
         if text or signature:

@@ -1,13 +1,10 @@
 """Requests in Gemini's form."""
 
-import re
 from collections.abc import Sequence
-from functools import lru_cache
-
-import msgspec
 
 from modelbay import (
     CapabilityError,
+    CodeExecution,
     InvalidRequestError,
     LlmRequest,
     Media,
@@ -20,45 +17,34 @@ from modelbay import (
     Tool,
     ToolCall,
     ToolResult,
+    VendorStep,
+    WebSearch,
 )
-from modelbay.wire import Json, encode, translate_settings
+from modelbay.wire import Json, encode
 
-from ._models import Traits
+from ._profile import GeminiProfile
 from ._schemas import output_schema, parameters_schema
 
 #: Google's stand-in for a call that it did not sign: "skip_thought_signature_validator" in base64.
 PLACEHOLDER_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 
-_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
-_SETTINGS = {
-    "max_tokens": "maxOutputTokens",
-    "temperature": "temperature",
-    "top_p": "topP",
-    "top_k": "topK",
-    "seed": "seed",
-    "presence_penalty": "presencePenalty",
-    "frequency_penalty": "frequencyPenalty",
-    "stop": "stopSequences",
-    "reasoning_effort": None,
-    "reasoning_budget": None,
-    "parallel_tool_calls": None,
-}
 
 
-def generation_config(settings: Settings, thinking: Json | None) -> Json:
-    config = translate_settings(settings, _SETTINGS)
-    if thinking:
-        config["thinkingConfig"] = thinking
-    return config
-
-
-def generate_body(request: LlmRequest, traits: Traits, thinking: Json | None, *, stream_arguments: bool) -> Json:
-    system, contents = conversation(request.messages, traits)
+def generate_body(request: LlmRequest, profile: GeminiProfile, config: Json, *, stream_arguments: bool) -> Json:
+    """The body for `request`, whose settings are in `config`."""
+    system, contents = conversation(request.messages, profile)
     if not contents:
         raise InvalidRequestError("Gemini needs a message besides the system text; add a user message")
+    if request.output is not None:
+        config["responseMimeType"] = "application/json"
+        schema = output_schema(request.output.schema)
+        if schema is None:
+            system.append({"text": f"Answer with JSON that fits this schema: {encode(request.output.schema).decode()}"})
+        else:
+            config["responseJsonSchema"] = schema
     body: Json = {"contents": contents}
-    if system and traits.takes_system:
+    if system and profile.takes_system:
         body["systemInstruction"] = {"parts": system}
     elif system:
         # Gemma's own chat template puts it there too.
@@ -68,19 +54,18 @@ def generate_body(request: LlmRequest, traits: Traits, thinking: Json | None, *,
         else:
             contents.insert(0, {"role": "user", "parts": opening})
     if request.tools:
-        body["tools"] = tool_list(request.tools, request)
+        check_parallel_calls(request)
+        body["tools"] = [{"functionDeclarations": list(map(_declaration, request.tools))}]
         if calling := _calling_config(request, stream_arguments):
             body["toolConfig"] = {"functionCallingConfig": calling}
-    config = generation_config(request, thinking)
-    if request.output is not None:
-        config["responseMimeType"] = "application/json"
-        config["responseJsonSchema"] = _output_schema(encode(request.output.schema))
+    if request.vendor_tools and request.tool_choice != "none":
+        body["tools"] = [*body.get("tools", ()), *(_vendor_tool(tool, profile) for tool in request.vendor_tools)]
     if config:
         body["generationConfig"] = config
     return body
 
 
-def conversation(messages: Sequence[Message], traits: Traits) -> tuple[list[Json], list[Json]]:
+def conversation(messages: Sequence[Message], profile: GeminiProfile) -> tuple[list[Json], list[Json]]:
     """The parts of the system text, and the turns. The messages must have been through `fit_history`."""
     system: list[Json] = []
     contents: list[Json] = []
@@ -92,17 +77,27 @@ def conversation(messages: Sequence[Message], traits: Traits) -> tuple[list[Json
         elif len(parts) == 1 and type(first := parts[0]) is Text and first.state is None:
             contents.append({"role": "user" if role == "user" else "model", "parts": [{"text": first.text}]})
         elif role == "tool":
-            assert calls_turn is not None
-            contents.append({"role": "user", "parts": _results(calls_turn, message, traits)})
-        elif parts:
-            written = list(map(_part, parts))
+            if calls_turn is None or not parts:
+                raise InvalidRequestError("a tool message has no results; give it a ToolResult for each call")
+            contents += _results(calls_turn, message, profile)
+        elif written := _parts(parts):
             if role == "assistant":
                 calls_turn = message
                 first_call = next((part for part in written if "functionCall" in part), None)
-                if first_call and traits.modern:
+                if first_call and profile.signs_calls:
                     first_call.setdefault("thoughtSignature", PLACEHOLDER_SIGNATURE)
             contents.append({"role": "user" if role == "user" else "model", "parts": written})
     return system, contents
+
+
+def _parts(parts: Sequence[Part]) -> list[Json]:
+    written: list[Json] = []
+    for part in parts:
+        if isinstance(part, VendorStep):
+            written += part.state.data["parts"]
+        else:
+            written.append(_part(part))
+    return written
 
 
 def _part(part: Part) -> Json:
@@ -137,31 +132,60 @@ def _issued_id(call: ToolCall) -> Json:
     return {"id": call.state.data["id"]} if call.state and "id" in call.state.data else {}
 
 
-def _results(calls_turn: Message, results: Message, traits: Traits) -> list[Json]:
-    parts: list[Json] = []
-    beside: list[Json] = []
+def _results(calls_turn: Message, results: Message, profile: GeminiProfile) -> list[Json]:
+    """One turn of results, and then one of the media that they cannot hold: Gemini misreads a turn that has both."""
+    responses: list[Json] = []
+    media: list[Json] = []
     for call, result in zip(calls_turn.tool_calls, results.parts, strict=True):
         assert isinstance(result, ToolResult)
-        response = function_response(call, result)
-        if not traits.modern:
-            beside += response.pop("parts", ())
-        parts.append({"functionResponse": response})
-    return parts + beside
+        responses.append({"functionResponse": function_response(call, result, profile)})
+        media += map(_media, media_outside(result, profile))
+    return [{"role": "user", "parts": parts} for parts in (responses, media) if parts]
 
 
-def function_response(call: ToolCall, result: ToolResult) -> Json:
+def function_response(call: ToolCall, result: ToolResult, profile: GeminiProfile) -> Json:
     # The content stays text: inside an object, Gemini would read a `$ref` key as a pointer to a part.
     outcome = {"error" if result.is_error else "output": result.content}
     response = {**_issued_id(call), "name": call.name, "response": outcome}
-    if result.media:
-        response["parts"] = list(map(_media, result.media))
+    inside = [_media(media) for media in result.media if media.mime_type in profile.tool_result_media]
+    if inside:
+        response["parts"] = inside
     return response
 
 
-def tool_list(tools: Sequence[Tool], settings: Settings) -> list[Json]:
+def media_outside(result: ToolResult, profile: GeminiProfile) -> list[Media]:
+    """The media that `function_response` leaves out."""
+    return [media for media in result.media if media.mime_type not in profile.tool_result_media]
+
+
+def check_parallel_calls(settings: Settings) -> None:
     if settings.parallel_tool_calls is False:
         raise CapabilityError("Gemini cannot be kept from calling tools in parallel; leave out `parallel_tool_calls`")
-    return [{"functionDeclarations": _declarations(encode(tools))}]
+
+
+def _vendor_tool(tool: WebSearch | CodeExecution, profile: GeminiProfile) -> Json:
+    if isinstance(tool, CodeExecution):
+        return {"codeExecution": {}}
+    if tool.max_uses or tool.allowed_domains:
+        raise CapabilityError("Google Search cannot keep to `max_uses` or `allowed_domains`; leave them out")
+    if tool.blocked_domains and not profile.takes_blocked_domains:
+        raise CapabilityError("Google Search takes `blocked_domains` on Vertex AI only; leave it out")
+    return {"googleSearch": {"excludeDomains": tool.blocked_domains} if tool.blocked_domains else {}}
+
+
+def with_tool_invocations(body: Json) -> Json:
+    """`body` with the flag that lets Google's tools run beside functions, and their steps come back, if it needs it."""
+    tools = body.get("tools")
+    kinds = {key for tool in tools if isinstance(tool, dict) for key in tool} if isinstance(tools, list) else set()
+    mixes_tools = "functionDeclarations" in kinds and len(kinds) > 1
+    turns = [turn for turn in body["contents"] if len(turn["parts"]) > 1]
+    if not (mixes_tools or any("toolCall" in part for turn in turns for part in turn["parts"])):
+        return body
+    config = {"includeServerSideToolInvocations": True, **body.get("toolConfig", {})}
+    # With this flag there is no AUTO, and the model chooses as freely when no mode is stated.
+    if config.get("functionCallingConfig") == {"mode": "AUTO"}:
+        del config["functionCallingConfig"]
+    return body | {"toolConfig": config}
 
 
 def _calling_config(request: LlmRequest, stream_arguments: bool) -> Json:
@@ -177,23 +201,11 @@ def _calling_config(request: LlmRequest, stream_arguments: bool) -> Json:
     return config
 
 
-# These two are keyed by content, because a schema is a dict that its owner may change between calls.
-
-
-@lru_cache(maxsize=128)
-def _declarations(tools: bytes) -> msgspec.Raw:
-    declarations = []
-    for tool in msgspec.json.decode(tools, type=list[Tool]):
-        if not _TOOL_NAME.fullmatch(tool.name):
-            raise CapabilityError(
-                f"Gemini cannot take the tool name {tool.name[:200]!r}: start with a letter or _, "
-                "and go on with at most 127 letters, digits and _.:-"
-            )
-        declaration = {"name": tool.name, "parametersJsonSchema": parameters_schema(tool.parameters, tool.name)}
-        declarations.append(declaration | {"description": tool.description} if tool.description else declaration)
-    return msgspec.Raw(encode(declarations))
-
-
-@lru_cache(maxsize=128)
-def _output_schema(schema: bytes) -> msgspec.Raw:
-    return msgspec.Raw(encode(output_schema(msgspec.json.decode(schema))))
+def _declaration(tool: Tool) -> Json:
+    try:
+        declaration: Json = {"name": tool.name, "parametersJsonSchema": parameters_schema(tool.parameters)}
+    except CapabilityError as error:
+        raise CapabilityError(f"Gemini cannot take the parameters of tool {tool.name!r} {error.message}") from None
+    if tool.description:
+        declaration["description"] = tool.description
+    return declaration

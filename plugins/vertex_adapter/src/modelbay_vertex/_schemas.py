@@ -4,81 +4,64 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
+
 from modelbay import CapabilityError
-from modelbay.wire import Json, follow_ref, inline_root
+from modelbay.wire import Json, SchemaPath, cached_rewrite, encode, follow_ref, map_subschemas
 
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs")
-_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
-
-
-def parameters_schema(schema: Json, tool: str) -> Json:
-    """A tool's parameters, which must be an object at the root and not a reference to one."""
-    return _Rewriter(schema, f"the parameters of tool {tool!r}").rewrite(inline_root(schema))
+#: A value can do without what these hold, except for the properties that are required.
+_OPTIONAL = frozenset({"properties", "patternProperties", "additionalProperties", "$defs", "definitions"})
 
 
-def output_schema(schema: Json) -> Json:
-    rewriter = _Rewriter(schema, "the output schema")
-    rewritten = rewriter.rewrite(schema)
-    rewriter.refuse_required_cycles()
-    return rewritten
+@cached_rewrite
+def parameters_schema(schema: Json) -> msgspec.Raw:
+    """Raises a `CapabilityError` that names the place of what Gemini would silently reduce."""
+    return msgspec.Raw(encode(_Rewriter(schema).rewrite(schema, SchemaPath())))
+
+
+@cached_rewrite
+def output_schema(schema: Json) -> msgspec.Raw | None:
+    """`None` if Gemini cannot follow the schema, as when a required property is recursive."""
+    rewriter = _Rewriter(schema)
+    try:
+        rewritten = rewriter.rewrite(schema, SchemaPath())
+        TopologicalSorter(rewriter.needs).prepare()
+    except (CapabilityError, CycleError):
+        return None
+    return msgspec.Raw(encode(rewritten))
 
 
 class _Rewriter:
-    def __init__(self, root: Json, what: str) -> None:
+    def __init__(self, root: Json) -> None:
         self._root = root
-        self._what = what
-        #: For the schema at each path, the paths of those that a value of it cannot do without.
-        self._needs: dict[str, list[str]] = {}
+        #: For the schema at each place, the places of those that a value of it cannot do without.
+        self.needs: dict[str, list[str]] = {}
 
-    def rewrite(self, schema: Json) -> Json:
-        try:
-            rewritten: Json = self._schema(schema, "#")
-        except RecursionError:
-            raise self._refusal("#", "it is nested too deeply") from None
-        return rewritten
-
-    def target(self, reference: str, path: str) -> Json:
-        node = follow_ref(self._root, reference)
-        if node is None:
-            raise self._refusal(path, f"{reference!r} points at nothing; define it under $defs")
-        return node
-
-    def refuse_required_cycles(self) -> None:
-        try:
-            TopologicalSorter(self._needs).prepare()
-        except CycleError as error:
-            path = max(error.args[1], key=len)
-            raise self._refusal(path, "it is recursive; make a property on the way optional (not required)") from None
-
-    def _schema(self, node: Any, path: str) -> Any:
-        if isinstance(node, list):
-            self._needs[path] = paths = [f"{path}/{index}" for index in range(len(node))]
-            return list(map(self._schema, node, paths))
+    def rewrite(self, node: Any, path: SchemaPath) -> Any:
         if not isinstance(node, dict):
             return node
-        needs = self._needs[path] = []
-        schema: Json = {}
-        for written, value in node.items():
-            key = "$defs" if written == "definitions" and path == "#" and "$defs" not in node else written
-            place = f"{path}/{written}"
-            if key in _NAMED_SCHEMAS and isinstance(value, dict):
-                schema[key] = {name: self._schema(child, f"{place}/{name}") for name, child in value.items()}
-            elif key in _SCHEMAS:
-                schema[key] = self._schema(value, place)
-                if key != "additionalProperties":
-                    needs.append(place)
-            elif key != "$schema":
-                schema[key] = value
+        needs = self.needs[path.pointer] = []
+
+        def visit(child: Any, place: SchemaPath) -> Any:
+            if place.steps[len(path.steps)] not in _OPTIONAL:
+                needs.append(place.pointer)
+            return self.rewrite(child, place)
+
+        schema = map_subschemas(node, path, visit)
+        schema.pop("$schema", None)
+        if node is self._root and "definitions" in schema and "$defs" not in schema:
+            schema["$defs"] = schema.pop("definitions")
         if isinstance(required := node.get("required"), list):
-            needs += [f"{path}/properties/{name}" for name in required]
+            needs += [path.child("properties", name).pointer for name in required]
         if isinstance(reference := node.get("$ref"), str) and (reference == "#" or reference.startswith("#/")):
-            self.target(reference, path)
+            if follow_ref(self._root, reference) is None:
+                raise self._refusal(path, f"{reference!r} points at nothing; define it under $defs")
             needs.append(unquote(reference))
             if "$defs" not in self._root:
                 schema["$ref"] = reference.replace("#/definitions/", "#/$defs/", 1)
         return self._in_dialect(schema, path)
 
-    def _in_dialect(self, schema: Json, path: str) -> Json:
+    def _in_dialect(self, schema: Json, path: SchemaPath) -> Json:
         if type(schema.get("const")) in (str, int, float):
             schema["enum"] = [schema.pop("const")]
         if isinstance(schema.get("items"), list):
@@ -95,5 +78,5 @@ class _Rewriter:
                 raise self._refusal(path, "it has no allOf; merge the members into one schema")
         return schema
 
-    def _refusal(self, path: str, why: str) -> CapabilityError:
-        return CapabilityError(f"Gemini cannot take {self._what} at {path[:300]!r}: {why}")
+    def _refusal(self, path: SchemaPath, why: str) -> CapabilityError:
+        return CapabilityError(f"at {path.pointer[:300]!r}: {why}")

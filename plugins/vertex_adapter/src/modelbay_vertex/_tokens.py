@@ -5,28 +5,56 @@ import copy
 import json
 import math
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC
 from functools import cached_property
 from pathlib import Path
 from time import monotonic, time
-from typing import Any, NamedTuple
+from typing import Any
 
 from modelbay import AuthenticationError, SecretDocument
-from modelbay.wire import Json
+from modelbay.wire import Json, in_thread
 
 #: How long before its end a token is replaced, so that none ends on its way to the server.
 _MARGIN_SECONDS = 225
 _SECRET_FIELDS = ("private_key", "client_secret", "refresh_token")
 
 
-class _Token(NamedTuple):
-    headers: dict[str, str]
+@dataclass(frozen=True)
+class _Token:
+    headers: dict[str, str] = field(repr=False)
     #: On the monotonic clock.
     good_until: float
+
+
+class _Refresh:
+    """One request for a token, which calls on any loop can wait for.
+
+    It is no `concurrent.futures.Future`, whose lock gevent replaces with one that cannot be shared between threads.
+    """
+
+    def __init__(self) -> None:
+        self._outcome: _Token | Exception | None = None
+        self._waiting: list[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = []
+
+    def end(self, outcome: _Token | Exception) -> None:
+        self._outcome = outcome
+        for loop, ended in self._waiting:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(ended.set)
+
+    async def token(self) -> _Token:
+        ended = asyncio.Event()
+        self._waiting.append((asyncio.get_running_loop(), ended))
+        while self._outcome is None:
+            await ended.wait()
+        if isinstance(self._outcome, Exception):
+            # Each call writes its own attempts on its error.
+            raise copy.copy(self._outcome)
+        return self._outcome
 
 
 class TokenSource:
@@ -42,41 +70,42 @@ class TokenSource:
         self._token = _Token({}, -math.inf)
         #: When the token before this one was last handed out.
         self._replaced_at = -math.inf
-        self._refreshes: dict[int, Future[_Token]] = {}
+        self._refreshes: dict[int, _Refresh] = {}
         self._issued: deque[str] = deque(maxlen=8)
         self._file_secrets: tuple[str, ...] = ()
 
     def load(self) -> None:
         """Parse the file if it has changed, or raise a `ValueError`. It uses no network."""
+        problem = self._parse_file()
+        if problem:
+            raise ValueError(problem)
+
+    def _parse_file(self) -> str | None:
+        """What is wrong with the file. Nothing is raised from here, since this frame holds the file's text."""
         if self._file is None or (text := self._file.reveal()) == self._loaded:
-            return
+            return None
         from ._google_auth import from_file
 
         try:
             info = _parse(text)
             self._credentials = from_file(info)
         except ValueError as error:
-            raise ValueError(f"{self._file.reference} holds no Google credentials: {error}") from None
+            return f"{self._file.reference} holds no Google credentials: {error}"
         self._loaded = text
         self._file_secrets += tuple(_secrets_of(info))
+        return None
 
     async def headers(self, ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> dict[str, str]:
         """The headers that carry a good token. A refresh goes through the given authorities and proxy."""
         token = self._token
         if monotonic() < token.good_until:
             return token.headers
-        mine: Future[_Token] = Future()
-        # A running future cannot be cancelled, so one caller's timeout fails no other.
-        mine.set_running_or_notify_cancel()
+        mine = _Refresh()
         refresh = self._refreshes.setdefault(os.getpid(), mine)
         if refresh is mine:
-            arguments = (mine, ca_bundle, proxy_for)
-            threading.Thread(target=self._refresh, args=arguments, name="modelbay-token", daemon=True).start()
-        try:
-            return (await asyncio.wrap_future(refresh)).headers
-        except Exception as error:
-            # Each call writes its own attempts on its error.
-            raise copy.copy(error) from None
+            # The thread goes on if this call is cancelled, so one caller's timeout fails no other.
+            await in_thread(lambda: mine.end(self._refresh(ca_bundle, proxy_for)))
+        return (await refresh.token()).headers
 
     def refused(self, sent_at: float) -> None:
         """Drop the token that a request begun at `sent_at` used, unless it has been replaced already."""
@@ -87,27 +116,24 @@ class TokenSource:
     def values_to_redact(self) -> tuple[str, ...]:
         return (*self._issued, *self._file_secrets)
 
-    def _refresh(self, future: Future[_Token], ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> None:
+    def _refresh(self, ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> _Token | Exception:
         try:
-            try:
-                # Another refresh may have ended since the caller looked.
-                if monotonic() >= self._token.good_until:
-                    token = self._fetch(ca_bundle, proxy_for)
-                    self._replaced_at, self._token = self._token.good_until, token
-            finally:
-                del self._refreshes[os.getpid()]
+            # Another refresh may have ended since the caller looked.
+            if monotonic() >= self._token.good_until:
+                token = self._fetch(ca_bundle, proxy_for)
+                self._replaced_at, self._token = self._token.good_until, token
         except Exception as error:
-            future.set_exception(error)
-        else:
-            future.set_result(self._token)
+            return error
+        finally:
+            del self._refreshes[os.getpid()]
+        return self._token
 
     def _fetch(self, ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> _Token:
         from ._google_auth import refreshed
 
-        try:
-            self.load()
-        except ValueError as error:
-            raise AuthenticationError(str(error)) from None
+        problem = self._parse_file()
+        if problem:
+            raise AuthenticationError(problem)
         # The default chain is walked again after a failure, since its file may have been replaced.
         known = self._credentials
         if self._file is None:

@@ -42,22 +42,3 @@ def read_usage(counts: Json) -> tuple[Usage | None, bool]:
         elif rest is not None and thoughts is None:
             count("thoughtsTokenCount", _KEYS)
     return Usage(read, written, count("cachedContentTokenCount"), thoughts), rest is None or rest == written
-
-
-def added(earlier: Usage | None, later: Usage | None) -> Usage | None:
-    """The usage of two requests. An input or output count that either lacks stays unknown."""
-    if earlier is None or later is None:
-        return None
-
-    def both(first: int | None, second: int | None) -> int | None:
-        return None if first is None or second is None else first + second
-
-    def either(first: int | None, second: int | None) -> int | None:
-        return second if first is None else first + (second or 0)
-
-    return Usage(
-        both(earlier.input_tokens, later.input_tokens),
-        both(earlier.output_tokens, later.output_tokens),
-        either(earlier.cached_tokens, later.cached_tokens),
-        either(earlier.reasoning_tokens, later.reasoning_tokens),
-    )
