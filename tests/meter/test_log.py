@@ -47,7 +47,7 @@ def test_the_log_adds_up_to_the_meter_and_holds_no_text(boot_acme, vendor, log):
     assert ledger.total() == meter.total()
     assert "private" not in log.read_text() and acme.KEY not in log.read_text()
     sample = json.loads(Path(__file__).with_name("usage-v1.jsonl").read_text().splitlines()[0])
-    assert json.loads(log.read_text()).keys() == sample.keys()
+    assert json.loads(log.read_text()).keys() == {*sample, "mode"}
 
 
 def test_several_processes_share_a_file(log):
@@ -93,3 +93,23 @@ def test_a_pipe_is_refused_with_the_reason(log):
     os.mkfifo(log)
     with pytest.raises(UsageError, match="must be a file, not a pipe"):
         Meter(log)
+
+
+def test_attempts_have_their_entry_and_skips_are_logged_but_not_counted(boot_acme, vendor, log):
+    vendor.play(acme.answer())
+    blind = acme.entry(vendor, name="blind", capabilities={"sampling": False})
+    catalog = [blind, acme.entry(vendor), {"name": "safe", "fallback": ["blind", "fast"]}]
+    llm = boot_acme(catalog, observers=[meter := Meter(log)]).get("safe")
+    llm.generate("Hi", temperature=1, tags={"customer": "c-17"})
+    line = json.loads(log.read_text())
+    assert (line["v"], line["tags"]) == (2, {"customer": "c-17"})
+    assert [(a["name"], a["outcome"]) for a in line["attempts"]] == [("blind", "skipped"), ("fast", "ok")]
+    assert (meter.total().attempts, meter.total().without_usage) == (1, 0)
+
+
+def test_a_request_that_version_1_shows_as_turned_down_lacks_no_usage(log):
+    sample = Path(__file__).with_name("usage-v1.jsonl").read_text().splitlines()[-1]
+    log.write_text(sample.replace("CallTimeoutError", "RateLimitError"))
+    ledger = Ledger()
+    ledger.add(*read(log)[0])
+    assert (ledger.total().attempts, ledger.total().without_usage) == (1, 0)

@@ -1,7 +1,8 @@
 """Calls, tokens and cost: totals in memory, and a usage log on disk."""
 
-from ._ledger import DIMENSIONS, Dimension, Ledger, Totals
+from ._ledger import Group, Ledger
 from ._log import LoggedAttempt, LoggedCall, LogReader
 from ._meter import Meter
+from ._totals import Totals, add_totals
 
-__all__ = ["DIMENSIONS", "Dimension", "Ledger", "LogReader", "LoggedAttempt", "LoggedCall", "Meter", "Totals"]
+__all__ = ["Group", "Ledger", "LogReader", "LoggedAttempt", "LoggedCall", "Meter", "Totals", "add_totals"]

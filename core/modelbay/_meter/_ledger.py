@@ -1,116 +1,119 @@
-"""Totals of calls, in bounded memory. The meter and `modelbay usage` both count here."""
+"""Totals of calls in groups, in bounded memory. The meter and `modelbay usage` both count here."""
 
-from collections.abc import Iterable
-from typing import Literal, TypeVar, get_args
-
-from msgspec import Struct
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 
 from modelbay._values import UsageError
 
 from ._log import LoggedAttempt, LoggedCall
+from ._totals import Totals, add_attempt, add_call, add_totals
 
-Dimension = Literal["name", "provider", "model", "owner", "tenant"]
 Group = tuple[str | None, ...]
-N = TypeVar("N", int, float)
+_Tags = tuple[tuple[str, str], ...]
 
-DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
+DIMENSIONS = ("name", "provider", "model", "owner", "tenant")
+TAG = "tag:"
 #: A prefix lets callers make up names. Past this many groups, new names and models count as `OTHER`.
 MAX_GROUPS = 50_000
+#: Past this many further groups that only tags tell apart, the tag with the most values gives up half of them.
+MAX_TAGGED_GROUPS = 50_000
+MAX_TAG_NAMES = 64
 OTHER = "(other)"
-#: Errors that mean that the vendor turned the request down before any work, so that no usage is missing.
-_TURNED_DOWN = frozenset(
-    f"{kind}Error"
-    for kind in ("RateLimit", "Quota", "Authentication", "InvalidRequest", "ModelNotFound", "ContextLength")
-)
-#: Errors that are found in a reply that has ended, so that its counts are final.
-_FOUND_AT_THE_END = frozenset({"EmptyResponseError", "InvalidOutputError", "InvalidToolCallError"})
-
-
-class Totals(Struct):
-    """Sums of what is known. A sum is `None` while nothing is known of it.
-
-    Attributes:
-        calls: Counted under the model that answered, or else was tried last.
-        attempts: Requests sent, with retries, fallbacks and hedges. Tokens and cost are of all of them.
-        cost: US dollars.
-        without_usage: Attempts whose tokens are not in the sums, or only in part.
-        without_price: Attempts whose tokens are in the sums, but whose cost is not.
-    """
-
-    calls: int = 0
-    failed_calls: int = 0
-    attempts: int = 0
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    cost: float | None = None
-    without_usage: int = 0
-    without_price: int = 0
 
 
 class Ledger:
-    """Not thread-safe."""
+    """Not thread-safe.
 
-    def __init__(self) -> None:
-        self._groups: dict[Group, Totals] = {}
+    Args:
+        dimensions: Those that `by` will be asked for. Their tags are kept exactly, however many values they have,
+            and no others. By default all tags are kept, within a bound.
+    """
+
+    def __init__(self, dimensions: Collection[str] | None = None) -> None:
+        self._groups: dict[Group, dict[_Tags, Totals]] = {}
+        self._tagged_groups = 0
+        self._is_bounded = dimensions is None
+        #: The tags that are kept, each with the only values that it still tells apart, or `None` for all.
+        self._kept: dict[str, frozenset[str] | None] = {
+            dimension.removeprefix(TAG): None for dimension in _checked(dimensions or ()) if dimension.startswith(TAG)
+        }
+        self._has_lost_tags = False
 
     def add(self, call: LoggedCall) -> None:
-        totals = self._group(call, call)
-        totals.calls += 1
-        totals.failed_calls += call.outcome == "failed"
+        tags = self._kept_tags(call.tags) if call.tags else ()
+        add_call(self._totals(call, call, tags), call)
         for attempt in call.attempts:
-            totals = self._group(call, attempt)
-            totals.attempts += 1
-            _add_amounts(totals, attempt)
-            tokens = (attempt.input_tokens, attempt.output_tokens)
-            if tokens == (None, None):
-                totals.without_usage += attempt.error_type not in _TURNED_DOWN
-            else:
-                # Some vendors send running counts, so a stream that broke off may have both and still lack some.
-                has_ended = attempt.outcome == "ok" or attempt.error_type in _FOUND_AT_THE_END
-                totals.without_usage += None in tokens or not has_ended
-                totals.without_price += attempt.cost is None
+            if attempt.outcome != "skipped":
+                add_attempt(self._totals(call, attempt, tags), attempt, call.mode)
+        if self._is_bounded and self._tagged_groups > MAX_TAGGED_GROUPS:
+            while self._tagged_groups > MAX_TAGGED_GROUPS * 3 // 4:
+                self._halve_widest_tag()
 
     def total(self) -> Totals:
         return self.by(()).get((), Totals())
 
     def by(self, dimensions: Iterable[str]) -> dict[Group, Totals]:
         """New totals for each combination of values of `dimensions`."""
-        places = []
-        for dimension in dimensions:
-            if dimension not in DIMENSIONS:
-                raise UsageError(f"totals go by {', '.join(DIMENSIONS)}, not by {dimension!r}")
-            places.append(DIMENSIONS.index(dimension))
-        result: dict[Group, Totals] = {}
-        for group, part in self._groups.items():
-            totals = result.setdefault(tuple([group[place] for place in places]), Totals())
-            totals.calls += part.calls
-            totals.failed_calls += part.failed_calls
-            totals.attempts += part.attempts
-            totals.without_usage += part.without_usage
-            totals.without_price += part.without_price
-            _add_amounts(totals, part)
-        return result
+        wanted = _checked(dimensions)
+        for dimension in wanted:
+            if self._has_lost_tags and dimension.startswith(TAG) and dimension.removeprefix(TAG) not in self._kept:
+                raise UsageError(f"calls had too many kinds of tags for the meter to keep {dimension}; use its log")
+        result: defaultdict[Group, Totals] = defaultdict(Totals)
+        for group, by_tags in self._groups.items():
+            untagged = dict(zip(DIMENSIONS, group, strict=True))
+            for tags, part in by_tags.items():
+                values = untagged | {TAG + name: value for name, value in tags}
+                add_totals(result[tuple(map(values.get, wanted))], part)
+        return dict(result)
 
-    def _group(self, call: LoggedCall, at: LoggedCall | LoggedAttempt) -> Totals:
+    def _totals(self, call: LoggedCall, at: LoggedCall | LoggedAttempt, tags: _Tags) -> Totals:
         group = (call.name, at.provider, at.model, call.owner, call.tenant)
-        if (totals := self._groups.get(group)) is None:
-            if len(self._groups) >= MAX_GROUPS:
-                group = (OTHER, at.provider, OTHER, call.owner, call.tenant)
-            totals = self._groups.setdefault(group, Totals())
-        return totals
+        if group not in self._groups and len(self._groups) >= MAX_GROUPS:
+            group = (OTHER, at.provider, OTHER, call.owner, call.tenant)
+        by_tags = self._groups.setdefault(group, {})
+        if tags not in by_tags:
+            self._tagged_groups += bool(by_tags)
+            by_tags[tags] = Totals()
+        return by_tags[tags]
+
+    def _kept_tags(self, tags: Mapping[str, str]) -> _Tags:
+        kept = []
+        for name, value in sorted(tags.items()):
+            if name not in self._kept and self._is_bounded:
+                self._has_lost_tags = self._has_lost_tags or len(self._kept) >= MAX_TAG_NAMES
+                if not self._has_lost_tags:
+                    self._kept[name] = None
+            if name in self._kept:
+                values = self._kept[name]
+                kept.append((name, value if values is None or value in values else OTHER))
+        return tuple(kept)
+
+    def _halve_widest_tag(self) -> None:
+        """Keep the costlier half of its values. So a tag such as a request's id does not crowd out the customers."""
+        costs: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for by_tags in self._groups.values():
+            for tags, totals in by_tags.items():
+                for name, value in tags:
+                    costs[name][value] += totals.cost or 0.0
+        widest = max(costs, key=lambda name: len(costs[name]))
+        values = sorted(costs[widest].keys() - {OTHER}, key=costs[widest].__getitem__, reverse=True)
+        if len(costs[widest]) > 1:
+            self._kept[widest] = frozenset(values[: len(values) // 2])
+        else:
+            del self._kept[widest]
+            self._has_lost_tags = True
+        for group, by_tags in self._groups.items():
+            merged: defaultdict[_Tags, Totals] = defaultdict(Totals)
+            for tags, totals in by_tags.items():
+                add_totals(merged[self._kept_tags(dict(tags))], totals)
+            self._groups[group] = dict(merged)
+            self._tagged_groups -= len(by_tags) - len(merged)
 
 
-def _add_amounts(totals: Totals, part: Totals | LoggedAttempt) -> None:
-    totals.input_tokens = _sum(totals.input_tokens, part.input_tokens)
-    totals.output_tokens = _sum(totals.output_tokens, part.output_tokens)
-    totals.cached_tokens = _sum(totals.cached_tokens, part.cached_tokens)
-    totals.cache_write_tokens = _sum(totals.cache_write_tokens, part.cache_write_tokens)
-    totals.reasoning_tokens = _sum(totals.reasoning_tokens, part.reasoning_tokens)
-    totals.cost = _sum(totals.cost, part.cost)
-
-
-def _sum(total: N | None, more: N | None) -> N | None:
-    return total if more is None else more if total is None else total + more
+def _checked(dimensions: Iterable[str]) -> list[str]:
+    listed = list(dimensions)
+    for dimension in listed:
+        is_tag = isinstance(dimension, str) and dimension.startswith(TAG) and dimension != TAG
+        if not (is_tag or dimension in DIMENSIONS):
+            raise UsageError(f"totals go by {', '.join(DIMENSIONS)} or tag:NAME, not by {dimension!r}")
+    return listed

@@ -12,25 +12,36 @@ from msgspec import Meta, Struct
 from modelbay._values import UsageError
 
 #: Raised only when a field changes its meaning. Readers ignore fields that they do not know.
-VERSION = 1
+#: In version 2, `attempts` also has those that were skipped, which a reader of version 1 would count as sent.
+VERSION = 2
 MAX_LINE_BYTES = 10_000_000
 _LISTED_LINES = 20
+#: Version 1 has no `may_be_billed`. These errors mean that the vendor turned the request down before any work.
+_TURNED_DOWN = frozenset(
+    f"{kind}Error"
+    for kind in ("RateLimit", "Quota", "Authentication", "InvalidRequest", "ModelNotFound", "ContextLength")
+)
 
 _Tokens = Annotated[int, Meta(ge=0)] | None
 
 
 class LoggedAttempt(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One request that was sent. A count or a `cost` (US dollars) that is absent is unknown."""
+    """One try at one entry. A count or a `cost` (US dollars) that is absent is unknown."""
 
+    name: str | None = None
     provider: str
     model: str
     outcome: str
     error_type: str | None = None
+    may_be_billed: bool = True
+    request_id: str | None = None
     input_tokens: _Tokens = None
     output_tokens: _Tokens = None
     cached_tokens: _Tokens = None
     cache_write_tokens: _Tokens = None
+    long_cache_write_tokens: _Tokens = None
     reasoning_tokens: _Tokens = None
+    searches: _Tokens = None
     cost: Annotated[float, Meta(ge=0, le=1e15)] | None = None
 
 
@@ -44,6 +55,8 @@ class LoggedCall(Struct, kw_only=True, omit_defaults=True):
     model: str
     owner: str | None = None
     tenant: str | None = None
+    tags: dict[str, str] = {}
+    mode: str | None = None
     outcome: str
     seconds: float
     attempts: list[LoggedAttempt]
@@ -101,6 +114,9 @@ class LogReader:
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 self._leave_out(number, line, error)
             else:
+                if call.v == 1:
+                    for attempt in call.attempts:
+                        attempt.may_be_billed = attempt.error_type not in _TURNED_DOWN
                 yield call
 
     def _lines(self) -> Iterator[bytes]:
@@ -117,7 +133,7 @@ class LogReader:
         if (version := _version_of(line)) > VERSION:
             raise UsageError(
                 f"{self._name}:{number}: this line is of version {version} of the usage log, "
-                f"and this release reads version {VERSION}. Upgrade modelbay."
+                f"and this release reads up to version {VERSION}. Upgrade modelbay."
             )
         is_json = isinstance(error, msgspec.ValidationError)
         if line.startswith(b"{") and not (line.endswith(b"\n") or is_json or "trailing characters" in str(error)):

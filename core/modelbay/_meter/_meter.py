@@ -2,15 +2,16 @@
 
 import datetime
 import os
-import threading
 from typing import overload
 
 from modelbay._calls import CallRecord, Observer
+from modelbay._runtime import NativeLock, PerProcess
 from modelbay._values import Attempt, Usage
 from modelbay._values import list_prices as load_list_prices
 
-from ._ledger import Dimension, Group, Ledger, Totals
+from ._ledger import Group, Ledger
 from ._log import VERSION, LoggedAttempt, LoggedCall, LogWriter
+from ._totals import Totals
 
 
 class Meter(Observer):
@@ -25,23 +26,34 @@ class Meter(Observer):
         self._writer = None if log is None else LogWriter(log)
         # Loaded now, since that takes a while and must not happen on an event loop.
         self._uses_list_prices = list_prices and load_list_prices() is not None
-        self._ledger = Ledger()
-        self._lock = threading.Lock()
+        # A forked child starts from nothing, and never with a lock that one of its parent's threads was holding.
+        self._counts = PerProcess(lambda: (NativeLock(), Ledger()))
 
     def total(self) -> Totals:
-        with self._lock:
-            return self._ledger.total()
+        """The sums of all calls so far."""
+        lock, ledger = self._counts.get()
+        with lock:
+            return ledger.total()
 
     @overload
-    def by(self, dimension: Dimension, /) -> dict[str | None, Totals]: ...
+    def by(self, dimension: str, /) -> dict[str | None, Totals]: ...
 
     @overload
-    def by(self, first: Dimension, second: Dimension, /, *more: Dimension) -> dict[Group, Totals]: ...
+    def by(self, first: str, second: str, /, *more: str) -> dict[Group, Totals]: ...
 
-    def by(self, *dimensions: Dimension) -> dict[str | None, Totals] | dict[Group, Totals]:
-        """Totals by `name`, `provider`, `model`, `owner` or `tenant`. With several, each key is a tuple."""
-        with self._lock:
-            groups = self._ledger.by(dimensions)
+    def by(self, *dimensions: str) -> dict[str | None, Totals] | dict[Group, Totals]:
+        """Totals by `name`, `provider`, `model`, `owner`, `tenant` or a tag, such as `tag:customer`.
+
+        Returns:
+            The totals for each value, with `None` for the calls that have none. With several dimensions, each key
+            is a tuple.
+
+        Raises:
+            UsageError: A dimension is none of these.
+        """
+        lock, ledger = self._counts.get()
+        with lock:
+            groups = ledger.by(dimensions)
         return {group[0]: totals for group, totals in groups.items()} if len(dimensions) == 1 else groups
 
     def on_call(self, record: CallRecord) -> None:
@@ -54,27 +66,36 @@ class Meter(Observer):
             model=record.model,
             owner=record.owner,
             tenant=record.tenant,
+            tags=record.tags,
+            mode=record.mode,
             outcome=record.outcome,
             seconds=round(record.seconds, 3),
-            attempts=[self._priced(attempt) for attempt in record.attempts if attempt.outcome != "skipped"],
+            attempts=[self._priced(attempt, record.mode) for attempt in record.attempts],
         )
-        with self._lock:
-            self._ledger.add(call)
+        lock, ledger = self._counts.get()
+        with lock:
+            ledger.add(call)
         if self._writer:
             self._writer.write(call)
 
-    def _priced(self, attempt: Attempt) -> LoggedAttempt:
+    def _priced(self, attempt: Attempt, mode: str) -> LoggedAttempt:
         usage = attempt.usage or Usage()
         cost = attempt.cost if attempt.price or self._uses_list_prices else None
+        is_free = mode == "count_tokens"
         return LoggedAttempt(
+            name=attempt.name,
             provider=attempt.provider,
             model=attempt.model,
             outcome=attempt.outcome,
             error_type=attempt.error_type,
+            may_be_billed=attempt.may_be_billed and not is_free,
+            request_id=attempt.request_id,
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cached_tokens=usage.cached_tokens,
             cache_write_tokens=usage.cache_write_tokens,
+            long_cache_write_tokens=usage.long_cache_write_tokens,
             reasoning_tokens=usage.reasoning_tokens,
-            cost=cost,
+            searches=usage.searches,
+            cost=0.0 if is_free else cost,
         )

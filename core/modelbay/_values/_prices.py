@@ -76,6 +76,8 @@ class ListPrices:
                 output_tokens=usage.output_tokens,
                 cache_read_tokens=usage.cached_tokens,
                 cache_write_tokens=usage.cache_write_tokens,
+                cache_write_1h_tokens=usage.long_cache_write_tokens,
+                web_searches=usage.searches,
             )
             price = self._library.calc_price(counts, model, provider_id=provider, genai_request_timestamp=at)
         except LookupError:
@@ -83,4 +85,7 @@ class ListPrices:
             return None
         except ValueError:
             return None  # counts that do not add up
+        rates = price.model_price
+        if usage.searches and rates.web_searches_kcount is None and rates.requests_kcount is None:
+            return None  # the library would count them as free
         return float(price.total_price)

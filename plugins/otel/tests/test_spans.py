@@ -8,6 +8,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from modelbay import InvalidRequestError
 from modelbay.testing import Canned
+from modelbay_otel import OtelObserver
 from support.chat_vendor import entry, says
 
 STALL = Canned.events([{"choices": [{"index": 0, "delta": {"content": "Hel"}}]}], end="stall")
@@ -105,6 +106,24 @@ def test_no_prompt_or_answer_is_exported_even_when_an_error_quotes_it(registry, 
     assert (failed.status.status_code, failed.attributes["error.type"]) == (StatusCode.ERROR, "InvalidRequestError")
     exported = [span.to_json() for span in telemetry.spans] + [telemetry.reader.get_metrics_data().to_json()]
     assert "canary" not in "".join(exported)
+
+
+def test_tags_cost_and_request_ids_are_on_spans_and_on_no_metric(boot, vendor, telemetry):
+    reply = {"data": [{"index": 0, "embedding": [1.0]}], "usage": {"prompt_tokens": 3, "total_tokens": 3}}
+    vendor.play(Canned.json(reply, headers={"x-request-id": "req-7"}))
+    observer = OtelObserver(tracer_provider=telemetry.traces, meter_provider=telemetry.meters)
+    registry = boot([entry("vectors", vendor, price={"input": 1_000_000})], observers=[observer])
+    registry.get("vectors").embed("Hi", tags={"customer": "c-17"})
+    attempt, span = telemetry.spans
+    assert span.name == "embeddings real-vectors" and "gen_ai.request.stream" not in span.attributes
+    assert [span.attributes[f"modelbay.{key}"] for key in ("tag.customer", "cost", "request_id")] == [
+        "c-17",
+        3,
+        "req-7",
+    ]
+    assert [attempt.attributes[f"modelbay.{key}"] for key in ("usage.cost", "request_id")] == [3, "req-7"]
+    metrics = telemetry.reader.get_metrics_data().to_json()
+    assert "c-17" not in metrics and "req-7" not in metrics
 
 
 PROGRAM = """

@@ -9,8 +9,17 @@ from modelbay import Attempt, CallRecord, FinishReason, Usage
 
 Attributes = dict[str, Any]
 
-_PROVIDERS = {"azure": "azure.ai.openai", "bedrock": "aws.bedrock", "gemini": "gcp.gemini", "vertex": "gcp.vertex_ai"}
-_OPERATIONS = {"gemini": "generate_content", "vertex": "generate_content"}
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
+#: By the call's mode. The conventions have no names for the last two.
+_OPERATIONS = {"embed": "embeddings", "rerank": "rerank", "count_tokens": "count_tokens"}
+_GENERATION = {"gemini": "generate_content", "vertex": "generate_content"}
 _FINISH_REASONS = {
     FinishReason.MAX_TOKENS: "length",
     FinishReason.SAFETY: "content_filter",
@@ -30,7 +39,7 @@ def labels(call: CallRecord, subject: CallRecord | Attempt) -> Attributes:
     """Who asked for what, and which model `subject` (the call, or one of its attempts) went to."""
     return known(
         {
-            "gen_ai.operation.name": _OPERATIONS.get(subject.provider, "chat"),
+            "gen_ai.operation.name": _OPERATIONS.get(call.mode) or _GENERATION.get(subject.provider, "chat"),
             "gen_ai.provider.name": _PROVIDERS.get(subject.provider, subject.provider or "unknown"),
             "gen_ai.request.model": subject.model,
             "gen_ai.response.model": call.response_model if subject.outcome == "ok" else None,
@@ -46,26 +55,43 @@ def ending(subject: CallRecord | Attempt) -> Attributes:
 
 
 def of_call(call: CallRecord) -> Attributes:
+    """Tags are here and not among the `labels`, where each value would be a time series of its own."""
     reason = call.finish_reason
+    request_ids = [attempt.request_id for attempt in call.attempts if attempt.outcome == call.outcome]
     details = {
-        "gen_ai.request.stream": call.mode != "generate" or None,
+        "gen_ai.request.stream": call.mode in ("stream", "live") or None,
         "gen_ai.response.time_to_first_chunk": call.first_output,
         "gen_ai.response.finish_reasons": reason and [_FINISH_REASONS.get(reason, reason.value)],
         "modelbay.mode": call.mode,
         "modelbay.attempts": len(call.attempts),
+        "modelbay.request_id": request_ids[-1] if request_ids else None,
     }
-    return labels(call, call) | ending(call) | known(details) | _tokens("gen_ai", call.usage)
+    tags = {f"modelbay.tag.{name}": value for name, value in call.tags.items()}
+    return labels(call, call) | ending(call) | known(details) | tags | _tokens("gen_ai", call.usage)
 
 
 def of_attempt(call: CallRecord, attempt: Attempt, number: int) -> Attributes:
     """It has no operation and no `gen_ai.usage`, or backends would count each call and token twice."""
     attributes = labels(call, attempt) | ending(attempt) | _tokens("modelbay", attempt.usage)
     del attributes["gen_ai.operation.name"]
-    return attributes | {"modelbay.entry": attempt.name, "modelbay.attempt": number}
+    details = {
+        "modelbay.entry": attempt.name,
+        "modelbay.attempt": number,
+        "modelbay.request_id": attempt.request_id,
+        "modelbay.usage.cost": attempt.cost,
+        "http.response.status_code": attempt.status,
+    }
+    return attributes | known(details)
 
 
 def known(attributes: Attributes) -> Attributes:
     return {key: value for key, value in attributes.items() if value is not None}
+
+
+def cost_of(call: CallRecord) -> Attributes:
+    """Unknown if that of an attempt that answered is, as for a response."""
+    costs = [(attempt.outcome, attempt.cost) for attempt in call.attempts]
+    return {} if ("ok", None) in costs else {"modelbay.cost": sum((cost for _, cost in costs if cost), 0.0)}
 
 
 def _tokens(namespace: str, usage: Usage | None) -> Attributes:

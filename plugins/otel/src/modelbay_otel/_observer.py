@@ -3,9 +3,9 @@
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
-from modelbay import Attempt, CallRecord, Observer
+from modelbay import Attempt, CallRecord, Observer, Usage
 
-from ._attributes import Attributes, of_attempt, of_call
+from ._attributes import Attributes, cost_of, of_attempt, of_call
 from ._metrics import Metrics
 
 _SCOPE = "modelbay"
@@ -23,6 +23,8 @@ class OtelObserver(Observer):
     ) -> None:
         self._tracer = trace.get_tracer(_SCOPE, tracer_provider=tracer_provider)
         self._metrics = Metrics(metrics.get_meter(_SCOPE, meter_provider=meter_provider))
+        # The first cost loads the list prices, which takes too long for an event loop.
+        _ = Attempt("", "", "", "ok", 0, 0, Usage(0, 0)).cost
 
     def on_call(self, record: CallRecord) -> None:
         attributes = of_call(record)
@@ -30,6 +32,7 @@ class OtelObserver(Observer):
         span = self._start(name, record, attributes, trace.SpanKind.CLIENT)
         context = trace.set_span_in_context(span)
         if span.is_recording():
+            span.set_attributes(cost_of(record))
             # A hedge's attempts are recorded as they end.
             for number, attempt in enumerate(sorted(record.attempts, key=lambda attempt: attempt.started), 1):
                 attributes = of_attempt(record, attempt, number)
