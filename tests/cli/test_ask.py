@@ -151,3 +151,47 @@ def test_verbose_names_the_real_model_and_a_narrow_encoding_is_no_crash(spawn, v
 def test_on_a_terminal_the_log_does_not_run_into_the_answer(spawn):
     with spawn("ask", "m", "Hi", "-v", stderr=subprocess.STDOUT) as process:
         assert process.communicate()[0].startswith("Paris\ncall name='m'")
+
+
+def test_trace_shows_a_failed_exchange_without_the_key(run, vendor):
+    vendor.play(Canned.json({"error": {"message": f"bad {KEY} \x9b2J"}}, 400, {"x-request-id": "req-7"}))
+    result = run("ask", "m", "Hi", "--trace")
+    assert (result.status, result.out) == (1, "")
+    for line in (f"> POST {vendor.url}", '"content": "Hi"', "< 400", "< x-request-id: req-7"):
+        assert line in result.err
+    assert KEY not in result.err and "\x9b" not in result.err
+
+
+def test_a_dry_run_prints_the_request_and_sends_nothing(run, vendor):
+    result = run("ask", "m", "Hi", "--dry-run", "--tag", "customer=c-17")
+    assert (result.status, result.err, vendor.requests) == (0, "", [])
+    assert '"stream": true' in result.out and KEY not in result.out and "c-17" not in result.out
+
+
+def test_a_dry_run_never_calls_a_model_that_it_could_not_stop(run, write, install):
+    source = """
+import modelbay, modelbay.testing
+@modelbay.hookimpl
+def modelbay_provider_factory():
+    return modelbay.ProviderFactory(modelbay.Options, lambda model, options: modelbay.testing.FakeLlm("Called"))
+"""
+    install("modelbay-inproc", "inproc", source)
+    write([{"name": "m", "provider": "inproc", "target": "x"}])
+    result = run("ask", "m", "Hi", "--dry-run")
+    assert (result.status, result.out) == (1, "") and "not called over HTTP" in result.err
+
+
+def test_a_schema_gives_validated_json_or_nothing(run, write, vendor):
+    write({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}, "schema.json")
+    vendor.play(completion('{"n": 7}'))
+    assert run("ask", "m", "Hi", "--schema", "schema.json").json == {"n": 7}
+    assert run("ask", "m", "Hi", "--schema", "schema.json", "--json").json["value"] == {"n": 7}
+    vendor.play(completion('{"n": "seven"}'))
+    assert run("ask", "m", "Hi", "--schema", "schema.json")[:2] == (1, "")
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"type": "nonsense"}'])
+def test_a_bad_schema_is_wrong_usage(run, write, vendor, text):
+    write(text, "schema.json")
+    result = run("ask", "m", "Hi", "--schema", "schema.json")
+    assert (result.status, vendor.requests) == (2, []) and "schema.json holds no JSON Schema" in result.err

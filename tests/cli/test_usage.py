@@ -85,7 +85,7 @@ def test_a_damaged_line_is_reported_and_costs_no_other(usage, line):
 @pytest.mark.parametrize(
     ("data", "name", "message"),
     [
-        (LOG + b'{"v":2,"other":"form"}\n', "u", "u:5: this line is of version 2"),
+        (LOG + b'{"v":3,"other":"form"}\n', "u", "u:5: this line is of version 3"),
         (b"name,cost\nfast,1\n", "u", "no line of this file is from a usage log"),
         (LOG.replace(b"\n", b"\r"), "u", "Line 1: it is not one JSON object"),
         (gzip.compress(LOG)[:-20], "u.gz", "cannot unpack"),

@@ -36,3 +36,20 @@ def moment(text: str) -> datetime:
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is no date such as 2030-01-31 or 2030-01-31T09:00") from None
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def tag(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise ArgumentTypeError(f"{text!r} is no tag such as customer=c-17")
+    return name, value
+
+
+def html_file(text: str) -> str:
+    # Or `usage --html a.jsonl b.jsonl` would write over a log.
+    if text != "-" and not text.endswith((".html", ".htm")):
+        raise ArgumentTypeError(f"{text!r} does not end in .html; name the logs before --html")
+    return text
+
+
+TAGS = option("--tag", type=tag, action="append", dest="tags", metavar="NAME=VALUE", help="label the call; repeatable")

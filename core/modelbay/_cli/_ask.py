@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from modelbay._calls import BaseLlm
 from modelbay._values import (
     FinishReason,
     InvalidRequestError,
@@ -16,6 +17,7 @@ from modelbay._values import (
     LlmResponse,
     Media,
     Message,
+    OutputSchema,
     Settings,
     StreamEvent,
     TextDelta,
@@ -25,12 +27,42 @@ from ._output import note, show, show_json
 from ._parser import WrongUsageError
 
 _QUIET_INPUT_SECONDS = 3
+_RESPONSE_FIELDS = [
+    "name",
+    "model",
+    "text",
+    "reasoning",
+    "tool_calls",
+    "finish_reason",
+    "raw_finish_reason",
+    "usage",
+    "cost",
+    "request_id",
+    "attempts",
+]
+
+
+def checked_settings(settings: dict[str, Any]) -> Settings:
+    try:
+        return Settings(**settings)
+    except InvalidRequestError as error:
+        raise WrongUsageError(str(error)) from None
+
+
+def output_from(path: Path) -> OutputSchema:
+    try:
+        schema = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        output = OutputSchema.of(schema)
+        output.check()
+    except (msgspec.DecodeError, UnicodeError, RecursionError, InvalidRequestError) as error:
+        raise WrongUsageError(f"argument --schema: {path} holds no JSON Schema: {error}") from None
+    return output
 
 
 def request_from(name: str, prompt: str, system: str | None, files: Sequence[Path], **settings: Any) -> LlmRequest:
     """Standard input, if there is any, and then the prompt."""
+    defaults = checked_settings(settings)
     try:
-        defaults = Settings(**settings)
         media = [Media.from_file(file) for file in files]
         text = "\n\n".join(part for part in (_standard_input(prompt), prompt) if part.strip() not in ("", "-"))
         (text + (system or "")).encode()
@@ -67,7 +99,20 @@ def log_calls() -> None:
     log.setLevel(logging.INFO)
 
 
-def show_stream(events: Iterable[StreamEvent]) -> None:
+def answer(llm: BaseLlm, request: LlmRequest, options: dict[str, Any], *, as_json: bool) -> None:
+    if not (as_json or request.output):
+        show_stream(llm.stream(request, **options))
+        return
+    response = llm.generate(request, **options)
+    _remark_on(response)
+    if not as_json:
+        show_json(response.value)
+        return
+    fields = [*_RESPONSE_FIELDS, "value"] if request.output else _RESPONSE_FIELDS
+    show_json(msgspec.to_builtins({field: getattr(response, field) for field in fields}))
+
+
+def show_stream(events: Iterable[StreamEvent]) -> LlmResponse:
     # The last character shown, and a carriage return that waits to see whether a line feed follows.
     last, held = "\n", ""
     try:
@@ -83,12 +128,7 @@ def show_stream(events: Iterable[StreamEvent]) -> None:
         if last != "\n":
             show(held + "\n", end="")
     _remark_on(response)
-
-
-def show_response(response: LlmResponse) -> None:
-    fields = ("name", "model", "text", "reasoning", "tool_calls", "finish_reason", "raw_finish_reason", "usage")
-    show_json(msgspec.to_builtins({field: getattr(response, field) for field in (*fields, "attempts")}))
-    _remark_on(response)
+    return response
 
 
 def _remark_on(response: LlmResponse) -> None:

@@ -1,8 +1,10 @@
 """`modelbay usage`."""
 
+import csv
 import datetime
 import gzip
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -15,44 +17,79 @@ from msgspec.structs import asdict
 from modelbay._meter import Ledger, LoggedCall, LogReader, Totals
 from modelbay._values import UsageError
 
-from ._output import counted, note, show, show_json, show_table
+from ._output import counted, note, one_line, show, show_json, show_table
 from ._parser import WrongUsageError
+from ._usage_page import Timeline, costliest_first, page
 
 _COLUMNS = ("CALLS", "FAILED", "ATTEMPTS", "INPUT", "CACHED", "OUTPUT", "USD", "NO-USAGE", "NO-PRICE")
+#: A cell also starts after a semicolon, where that is the separator. The full-width signs count in East Asian locales.
+_FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[ "]*[-=+@'\uff0b\uff0d\uff1d\uff20])""")
 
 
-def summarise(
-    files: Sequence[Path], by: str, since: datetime.datetime | None, before: datetime.datetime | None, as_json: bool
-) -> None:
-    dimensions = by.replace(",", " ").split()
-    ledger = Ledger()
-    try:
-        ledger.by(dimensions)
-    except UsageError as error:
-        raise WrongUsageError(f"argument --by: {error}") from None
-    start = since or datetime.datetime.min.replace(tzinfo=datetime.UTC)
-    end = before or datetime.datetime.max.replace(tzinfo=datetime.UTC)
-    readers: list[LogReader] = []
-    # Patterns that overlap, or a link to the current log, name a file twice.
-    for file in {os.path.realpath(file): file for file in files}.values():
-        for call in _calls(file, readers):
-            if start <= call.at < end:
-                ledger.add(call)
+class Summary:
+    """The totals of some logs, in each of the command's forms."""
 
-    total = ledger.total()
-    groups = sorted(ledger.by(dimensions).items(), key=lambda item: (-(item[1].cost or 0), str(item[0])))
-    if as_json:
-        rows = [dict(zip(dimensions, group, strict=True)) | _document(totals) for group, totals in groups]
-        left_out = sum(reader.damaged + reader.torn for reader in readers)
-        show_json({"groups": rows, "total": _document(total), "unread_lines": left_out})
-    elif not groups:
-        show("No calls.")
-    else:
-        labelled = [(tuple(value or "-" for value in group), totals) for group, totals in groups]
-        if dimensions:
-            labelled.append((("total", *" " * (len(dimensions) - 1)), total))
-        heading = (*map(str.upper, dimensions), *_COLUMNS)
+    def __init__(
+        self,
+        files: Sequence[Path],
+        by: str,
+        since: datetime.datetime | None,
+        before: datetime.datetime | None,
+        *,
+        over_time: bool,
+    ) -> None:
+        self._dimensions = list(dict.fromkeys(by.replace(",", " ").split()))
+        try:
+            self._ledger = Ledger(self._dimensions)
+        except UsageError as error:
+            raise WrongUsageError(f"argument --by: {error}") from None
+        self._timeline = Timeline()
+        start = since or datetime.datetime.min.replace(tzinfo=datetime.UTC)
+        end = before or datetime.datetime.max.replace(tzinfo=datetime.UTC)
+        readers: list[LogReader] = []
+        # Patterns that overlap, or a link to the current log, name a file twice.
+        for file in {os.path.realpath(file): file for file in files}.values():
+            for call in _calls(file, readers):
+                if start <= call.at < end:
+                    self._ledger.add(call)
+                    if over_time:
+                        self._timeline.add(call)
+        self._unread_lines = sum(reader.damaged + reader.torn for reader in readers)
+        self._groups = costliest_first(self._ledger.by(self._dimensions))
+
+    def show_table(self) -> None:
+        if not self._groups:
+            show("No calls.")
+            return
+        labelled = [(tuple(value or "-" for value in group), totals) for group, totals in self._groups]
+        if self._dimensions:
+            labelled.append((("total", *" " * (len(self._dimensions) - 1)), self._ledger.total()))
+        heading = (*map(str.upper, self._dimensions), *_COLUMNS)
         show_table(heading, [(*labels, *_cells(totals)) for labels, totals in labelled], numbers=_COLUMNS)
+
+    def show_json(self) -> None:
+        rows = [dict(zip(self._dimensions, group, strict=True)) | _document(totals) for group, totals in self._groups]
+        show_json({"groups": rows, "total": _document(self._ledger.total()), "unread_lines": self._unread_lines})
+
+    def show_csv(self) -> None:
+        """It has no row for the total, which a sum over a column would count again."""
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow([*map(_inert, self._dimensions), *Totals.__struct_fields__])
+        for group, totals in self._groups:
+            amounts = asdict(totals) | {"cost": None if totals.cost is None else f"{totals.cost:.9f}"}
+            writer.writerow([*(_inert(value or "") for value in group), *amounts.values()])
+
+    def write_page(self, path: str) -> None:
+        text = page(self._ledger, self._timeline, self._dimensions, self._unread_lines)
+        if path == "-":
+            show(text, end="")
+        else:
+            Path(path).write_text(text, encoding="ascii")
+
+
+def _inert(text: str) -> str:
+    """`text` on one line, with an apostrophe wherever a spreadsheet could see the start of a formula."""
+    return _FORMULA_START.sub("'", one_line(text))
 
 
 def _calls(path: Path, readers: list[LogReader]) -> Iterator[LoggedCall]:
