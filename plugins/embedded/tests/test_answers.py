@@ -6,10 +6,10 @@ import json
 import os
 import threading
 import time
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import UUID4, BaseModel, Field, HttpUrl
 
 import modelbay
 from modelbay import FinishReason, Media, Message, TextDelta, ToolCall
@@ -57,7 +57,7 @@ def llm(registry):
 
 
 def workers():
-    return [thread for thread in threading.enumerate() if thread.name == "modelbay-embedded"]
+    return [thread for thread in threading.enumerate() if thread.name == "modelbay-work"]
 
 
 def test_plain_and_streamed_answers_agree(llm):
@@ -79,8 +79,29 @@ def test_stop_sequences(llm, stop):
     assert response.text and "Paris" not in response.text
 
 
+@pytest.mark.parametrize(("name", "options"), [("plain", {}), ("tools", {"tools": [Trip], "output": Place})])
+def test_a_token_count_is_what_a_call_then_uses(registry, name, options):
+    llm, prompt = registry.get(name), [Message.system("Be brief."), Message.user("Wo liegt Köln?")]
+    count = llm.count_tokens(prompt, **options)
+    assert count == llm.generate(prompt, max_tokens=80, **options).usage.input_tokens
+    assert count == llm.count_tokens(prompt, **options)
+
+
 def test_structured_output(llm):
     assert llm.generate(QUESTION, output=Place, max_tokens=40).value.city in ("Paris", "Rome")
+
+
+def test_rules_that_the_engine_cannot_enforce_are_checked_afterwards(llm):
+    class Awkward(BaseModel):
+        id: UUID4
+        link: HttpUrl
+        tags: set[bool]
+        word: str = Field(pattern=r"\bcat\b")
+
+    assert llm.generate(QUESTION, output=Awkward, max_tokens=1).text.startswith("{")
+    with pytest.raises(modelbay.InvalidOutputError, match="does not fit"):
+        llm.generate(QUESTION, output=Annotated[HttpUrl, Field(max_length=3)], max_tokens=40)
+    assert {*llm.generate(QUESTION, output=dict[Literal["a", "b"], bool], max_tokens=40).value} <= {"a", "b"}
 
 
 @pytest.mark.parametrize("choice", ["required", "Trip"])
@@ -116,7 +137,7 @@ def test_the_template_sees_earlier_calls_and_their_errors(registry):
         ("Hi", {"output": {"not": {"type": "string"}}}, modelbay.CapabilityError, "cannot enforce"),
         ("Hi", {"seed": 1}, modelbay.CapabilityError, "seed"),
         ("Hi", {"reasoning_effort": "max"}, modelbay.CapabilityError, "xhigh"),
-        (Message.user(Media("text/csv", b"a")), {}, modelbay.CapabilityError, "text only"),
+        (Message.user(Media("application/zip", b"a")), {}, modelbay.CapabilityError, "text only"),
         ("Hi", {"temperature": -1}, modelbay.InvalidRequestError, "negative"),
         ("\ud800", {}, modelbay.InvalidRequestError, "refuses"),
         ("Hi", {"extra": {"embedded": {"enable_shell": True}}}, modelbay.InvalidRequestError, "enable_shell"),

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from support.servers import model_folder
+from support.servers import INSTALLED, ROOT, model_folder
 
 COMMIT = "c" * 40
 PRELUDE = "import asyncio, os, modelbay\nllm = modelbay.load('catalog.yaml').get('m')\n"
@@ -31,12 +31,12 @@ class HubHandler(BaseHTTPRequestHandler):
         if status := hub.failures and hub.failures.pop():
             self.start(status, 0, **{"x-error-message": f"refused {self.headers['authorization']}"})
         elif self.path.startswith("/api/"):
-            files = [{"rfilename": file.name} for file in hub.folder.iterdir()]
+            files = [{"rfilename": str(file.relative_to(hub.folder))} for file in hub.folder.rglob("*.*")]
             body = json.dumps({"id": "owner/model", "sha": COMMIT, "siblings": files}).encode()
             self.start(200, len(body))
             self.wfile.write(body)
         else:
-            file = hub.folder / self.path.rpartition("/")[2]
+            file = hub.folder / self.path.split("/", 5)[5]
             self.start(200, file.stat().st_size, etag=sha256(file.name.encode()).hexdigest())
             if self.command == "GET" and not (file.suffix == ".safetensors" and hub.closing.wait(hub.delay)):
                 with file.open("rb") as content:
@@ -69,7 +69,7 @@ def hub(tmp_path):
 
 @pytest.fixture
 def run(hub, tmp_path):
-    def run(code, **entry):
+    def run(code, before="", **entry):
         entry = {"name": "m", "provider": "embedded", "target": "owner/model", **entry}
         (tmp_path / "catalog.yaml").write_text(json.dumps([entry]))
         environment = {
@@ -80,7 +80,7 @@ def run(hub, tmp_path):
             "HF_TOKEN": "ambient-canary",
             "NAMED": "named-canary",
         }
-        command = [sys.executable, "-c", PRELUDE + code]
+        command = [sys.executable, "-c", before + PRELUDE + code]
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
         assert result.returncode == 0, result.stderr
         return result
@@ -119,6 +119,16 @@ def test_a_refusal_is_an_error_without_the_token(hub, run, status, kind):
     result = run(ASK, retries=0, opts={"token": "env:NAMED"})
     assert result.stdout.startswith(kind) and f"HTTP {status}" in result.stdout
     assert "canary" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("status", [401, 500])
+@pytest.mark.parametrize("call", ["llm.generate('Hi')", "asyncio.run(llm.probe())"])
+def test_an_error_tracker_gets_no_token_from_a_failed_download(hub, run, status, call):
+    hub.failures = [status]
+    before = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); from support.sentry import uploaded_for\n"
+    code = f"try: {call}\nexcept modelbay.CallError as error: print(uploaded_for(error))"
+    event = run(code, before, retries=0, opts={"token": "env:NAMED"}).stdout
+    assert f"HTTP {status}" in event and "canary" not in event
 
 
 def test_a_failed_download_is_tried_again(hub, run):
@@ -169,3 +179,40 @@ os.wait()
     result = run("import warnings; warnings.filterwarnings('ignore', '.*fork')" + code, target=str(model_folder()))
     assert "does not survive a fork" in result.stdout
     assert result.stderr == ""
+
+
+@pytest.mark.server
+def test_an_embedding_model_is_fetched_once_stores_no_id_and_exits_cleanly_at_work(hub, run, tmp_path):
+    model_folder()
+    hub.folder = INSTALLED / "minilm"
+    code = """
+print(llm.embed("Hi").dimensions)
+try: llm.embed(["word " * 500] * 5000, timeout=0.2)
+except modelbay.CallTimeoutError: pass
+"""
+    assert run(code, opts={"pooling": "mean"}).stdout == "384\n"
+    assert downloads(hub).count("model.onnx") == 1
+    hub.requests.clear()
+    second = run(code, opts={"pooling": "mean"})
+    assert (second.stdout, second.stderr, hub.requests) == ("384\n", "", [])
+    # ONNX Runtime's telemetry would keep its id and its queue in the home folder.
+    assert {path.name for path in tmp_path.iterdir()} == {".cache", "catalog.yaml", "hub"}
+    assert [path.name for path in (tmp_path / ".cache").iterdir()] == ["huggingface"]
+
+
+@pytest.mark.server
+@pytest.mark.parametrize(
+    ("model", "opts", "call"),
+    [("smol", {}, "generate('Hi', max_tokens=2)"), ("minilm", {"pooling": "mean"}, "embed(['word ' * 99] * 9)")],
+)
+def test_under_gevent_the_engine_holds_up_no_timeout(run, model, opts, call):
+    slow = "generate('word ' * 300, timeout=0.01)" if model == "smol" else "embed(['word ' * 500] * 60, timeout=0.01)"
+    code = f"""
+calls = [gevent.spawn(lambda: llm.{call}) for _ in range(4)]
+print(len(gevent.joinall(calls, raise_error=True)))
+try: llm.{slow}
+except modelbay.CallTimeoutError: print("timed out")
+"""
+    patch = "import gevent.monkey; gevent.monkey.patch_all()\n"
+    result = run(code, patch, target=str(model_folder().with_name(model)), opts=opts)
+    assert (result.stdout, result.stderr) == ("4\ntimed out\n", "")

@@ -4,26 +4,69 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from modelbay import CallError, ConnectionFailedError, ModelNotFoundError, ServerError, UnavailableError
 
 from ._options import EmbeddedOptions
 
 _HUB_NAME = re.compile(r"\w+([.-]\w+)*/\w+([.-]\w+)*", re.ASCII)
-#: Data only: no code, no pickles, and no second copy of the weights in another format.
-_WANTED = re.compile(r"\w[\w.-]*\.(json|jinja)|model[\w.-]*\.safetensors", re.ASCII)
+_SETTINGS_FILE = re.compile(r"\w[\w.-]*\.(json|jinja)", re.ASCII)
+ONNX_WEIGHTS = "onnx/model.onnx"
+
+
+class Layout(NamedTuple):
+    """The files that an engine needs. They are data only: no code, no pickles, and no second copy of the weights.
+
+    Attributes:
+        weights: A regular expression for the files with the weights.
+        required: Names the files without which a folder is incomplete.
+        advice: What to do about missing weights.
+    """
+
+    weights: str
+    required: Callable[[Path], list[str]]
+    advice: str
+
+    def is_weights(self, file: str) -> bool:
+        return bool(re.fullmatch(self.weights, file, re.ASCII))
+
+    def missing_file(self, folder: Path) -> str | None:
+        files = ("config.json", "tokenizer.json", *self.required(folder))
+        return next((file for file in files if not (folder / file).is_file()), None)
+
+
+def _shards(folder: Path) -> list[str]:
+    # Each shard's name says how many there are: model-00001-of-00004.safetensors.
+    for shard in folder.glob("model*-of-*.safetensors"):
+        if parts := re.fullmatch(r"(.*-)(\d+)(-of-(\d{1,6})\.safetensors)", shard.name):
+            return [f"{parts[1]}{number + 1:0{len(parts[2])}}{parts[3]}" for number in range(int(parts[4]))]
+    return ["model.safetensors"]
+
+
+SAFETENSORS = Layout(
+    r"model[\w.-]*\.safetensors",
+    _shards,
+    "a chat model is safetensors in Hugging Face's layout, and an embedding model needs the `pooling` option",
+)
+ONNX = Layout(
+    re.escape(ONNX_WEIGHTS),
+    lambda _: ["tokenizer_config.json", ONNX_WEIGHTS],
+    "an embedding model is an ONNX build in Hugging Face's layout, such as Xenova/all-MiniLM-L6-v2",
+)
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, layout: Layout) -> None:
         self._path = path
+        self._layout = layout
 
     def fetch(self) -> Path:
-        if missing := _missing_file(self._path):
-            raise ModelNotFoundError(f"{self._path} has no {missing}; a model's folder is in Hugging Face's layout")
+        if missing := self._layout.missing_file(self._path):
+            raise ModelNotFoundError(f"{self._path} has no {missing}; {self._layout.advice}")
         return self._path
 
     def probe(self) -> str:
@@ -31,7 +74,8 @@ class Folder:
 
 
 class HubModel:
-    def __init__(self, name: str, options: EmbeddedOptions) -> None:
+    def __init__(self, name: str, options: EmbeddedOptions, layout: Layout) -> None:
+        self._layout = layout
         self._name = name
         self._revision = options.revision
         self._secret = options.token
@@ -47,11 +91,11 @@ class HubModel:
         with self._translated_errors():
             # One by one, since the threads of `snapshot_download` would hold up an exit. The weights come last,
             # so that a folder which has them has everything.
-            paths = [
-                hf_hub_download(self._name, file, revision=self._revision, token=self._token)
-                for file in sorted(files, key=lambda file: file.endswith(".safetensors"))
-            ]
-        return Folder(Path(paths[-1]).parent).fetch()
+            paths = {
+                file: hf_hub_download(self._name, file, revision=self._revision, token=self._token)
+                for file in sorted(files, key=self._layout.is_weights)
+            }
+        return Folder(Path(paths["config.json"]).parent, self._layout).fetch()
 
     def probe(self) -> str:
         if self._cached():
@@ -69,17 +113,20 @@ class HubModel:
 
         with self._translated_errors():
             config = try_to_load_from_cache(self._name, "config.json", revision=self._revision)
-        return Path(config).parent if isinstance(config, str) and not _missing_file(Path(config).parent) else None
+        if not isinstance(config, str) or self._layout.missing_file(Path(config).parent):
+            return None
+        return Path(config).parent
 
     def _list(self) -> list[str]:
         from huggingface_hub import HfApi
 
         with self._translated_errors():
             info = HfApi(token=self._token).model_info(self._name, revision=self._revision, timeout=60)
-        files = [file.rfilename for file in info.siblings or () if _WANTED.fullmatch(file.rfilename)]
-        if not any(file.endswith(".safetensors") for file in files):
-            raise ModelNotFoundError(f"{self._name} has no weights as model*.safetensors; choose a build that has")
-        return files
+        files = [file.rfilename for file in info.siblings or ()]
+        weights = list(filter(self._layout.is_weights, files))
+        if not weights or "config.json" not in files:
+            raise ModelNotFoundError(f"{self._name} has no weights that can be used; {self._layout.advice}")
+        return [*filter(_SETTINGS_FILE.fullmatch, files), *weights]
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
@@ -110,17 +157,19 @@ class HubModel:
         return ConnectionFailedError(f"cannot download {self._name} from Hugging Face ({type(error).__name__})")
 
 
-def locate(target: str, options: EmbeddedOptions) -> Folder | HubModel:
+def locate(target: str, options: EmbeddedOptions, layout: Layout) -> Folder | HubModel:
     """What `target` names. A folder wins over a Hugging Face model of the same name."""
     path = options.root / os.path.expanduser(target)
     if not path.is_dir():
         if _HUB_NAME.fullmatch(target):
-            return HubModel(target, options)
+            return HubModel(target, options, layout)
         raise ValueError(f"the target is no Hugging Face name (owner/model), and there is no folder {path}")
+    folder = Folder(path, layout)
     try:
-        return Folder(Folder(path).fetch())
+        folder.fetch()
     except ModelNotFoundError as error:
         raise ValueError(error.message) from None
+    return folder
 
 
 def own_template(folder: Path) -> str:
@@ -129,13 +178,3 @@ def own_template(folder: Path) -> str:
         return file.read_text(encoding="utf-8")
     configs = [file for name in ("chat_template.json", "tokenizer_config.json") if (file := folder / name).is_file()]
     return "".join(str(json.loads(file.read_bytes()).get("chat_template") or "") for file in configs)
-
-
-def _missing_file(folder: Path) -> str | None:
-    weights = ["model.safetensors"]
-    # Each shard's name says how many there are: model-00001-of-00004.safetensors.
-    for shard in folder.glob("model*-of-*.safetensors"):
-        if parts := re.fullmatch(r"(.*-)(\d+)(-of-(\d{1,6})\.safetensors)", shard.name):
-            weights = [f"{parts[1]}{number + 1:0{len(parts[2])}}{parts[3]}" for number in range(int(parts[4]))]
-            break
-    return next((file for file in ("config.json", "tokenizer.json", *weights) if not (folder / file).is_file()), None)

@@ -1,31 +1,18 @@
-"""The adapter: it keeps the engine's blocking calls in threads."""
+"""The adapter for chat models: it keeps the engine's blocking calls in threads."""
 
 import asyncio
-import contextlib
-import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
-from modelbay import (
-    BaseLlm,
-    Call,
-    Capabilities,
-    LlmRequest,
-    LlmResponse,
-    Reply,
-    UsageError,
-)
-from modelbay.wire import Json
+from modelbay import BaseLlm, Call, Capabilities, LlmRequest, LlmResponse, Reply, TruncatedStreamError
+from modelbay.wire import Json, in_thread
 
 from ._engine import Engine
-from ._files import locate
+from ._files import SAFETENSORS, locate
+from ._native import SharedLoad
 from ._options import EmbeddedOptions
 from ._reader import Reader
 from ._request import engine_request
-
-T = TypeVar("T")
 
 
 class EmbeddedLlm(BaseLlm):
@@ -37,59 +24,47 @@ class EmbeddedLlm(BaseLlm):
         if template and not (template.suffix == ".jinja" and template.is_file()):
             raise ValueError(f"`chat_template` must name a .jinja file, and {template} is none")
         self.options = options
-        self._files = locate(model, options)
-        self._lock = threading.Lock()
-        self._engine: Future[Engine] | None = None
-        self._engine_pid: int | None = None
+        self._files = files = locate(model, options, SAFETENSORS)
+        self._engine = SharedLoad(lambda: Engine(files.fetch(), template))
 
     def known_capabilities(self) -> Capabilities:
-        return Capabilities(image=False, audio=False, video=False, pdf=False, live=False, structured_output=True)
+        return Capabilities(
+            image=False,
+            audio=False,
+            video=False,
+            pdf=False,
+            live=False,
+            structured_output=True,
+            embed=False,
+            rerank=False,
+            count_tokens=True,
+        )
 
     async def warm_up(self) -> None:
-        loading = self._load()
-        if not loading.done():
-            # Whatever went wrong, `complete` meets it again, inside an attempt that is recorded.
-            with contextlib.suppress(Exception):
-                await asyncio.wrap_future(loading)
+        await self._engine.warm_up()
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        fields = engine_request(request, self.origin, (self.policy.provider, self.policy.name), call)
-        loading = self._engine or self._load()
-        engine = loading.result() if loading.done() else await asyncio.wrap_future(loading)
-        return await _generate(engine, fields, self.new_reply(call), call)
+        fields = self._fields(request, call)
+        return await _generate(await self._engine.result(), fields, self.new_reply(call), call)
+
+    async def count_input_tokens(self, request: LlmRequest, call: Call) -> int:
+        """The engine applies the chat template only when it answers, so this has it write one token."""
+        fields = self._fields(request, call) | {"max_tokens": 1}
+        engine = await self._engine.result()
+        counts = await in_thread(lambda: [chunk.usage.prompt_tokens for chunk in engine.chunks(fields) if chunk.usage])
+        if not counts:
+            raise TruncatedStreamError("the engine gave up before it had counted the tokens")
+        return int(counts[-1])
 
     async def probe(self) -> str:
-        return await asyncio.wrap_future(_in_thread(self._files.probe))
+        return await in_thread(self._files.probe)
 
     def close(self) -> None:
         """Free the model's memory, once the calls that are under way have ended."""
-        self._engine = None
+        self._engine.forget()
 
-    def _load(self) -> Future[Engine]:
-        """The one load that all calls share. It outlives a call that gives up, and starts again only if it failed."""
-        if self._engine_pid not in (None, os.getpid()):
-            raise UsageError(f"{self.name}'s engine does not survive a fork; make its first call after forking")
-        with self._lock:
-            engine = self._engine
-            if engine is None or (engine.done() and engine.exception()):
-                self._engine_pid = os.getpid()
-                engine = self._engine = _in_thread(lambda: Engine(self._files.fetch(), self.options.chat_template))
-            return engine
-
-
-def _in_thread(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread holds up neither other calls nor the program's exit."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()  # so that one waiter's cancellation leaves it to the others
-
-    def settle() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=settle, name="modelbay-embedded", daemon=True).start()
-    return future
+    def _fields(self, request: LlmRequest, call: Call) -> Json:
+        return engine_request(request, self.origin, (self.policy.provider, self.policy.name), call)
 
 
 async def _generate(engine: Engine, fields: Json, reply: Reply, call: Call) -> LlmResponse:
@@ -105,7 +80,7 @@ async def _generate(engine: Engine, fields: Json, reply: Reply, call: Call) -> L
                 return
             loop.call_soon_threadsafe(chunks.put_nowait, chunk)
 
-    pumping = asyncio.wrap_future(_in_thread(pump))
+    pumping = asyncio.create_task(in_thread(pump))
     pumping.add_done_callback(lambda _: chunks.put_nowait(None))
     try:
         while (chunk := await chunks.get()) is not None:
