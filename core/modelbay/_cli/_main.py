@@ -8,7 +8,7 @@ import sys
 
 from modelbay._folders import router_folder
 
-from . import _call_commands, _catalog_commands  # noqa: F401  (importing them fills `commands`)
+from . import _call_commands, _catalog_commands, _embed_command  # noqa: F401  (importing them fills `commands`)
 from ._arguments import commands
 
 
