@@ -4,7 +4,7 @@ from functools import cache
 
 from openai.types.chat import completion_create_params
 from openai.types.realtime import RealtimeClientEventParam
-from openai.types.responses import response_create_params
+from openai.types.responses import input_token_count_params, response_create_params
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator
 
@@ -15,6 +15,11 @@ def check_request(body):
     else:
         kind = completion_create_params.CompletionCreateParams
     _validator(kind).validate_python(body, strict=True)
+    return body
+
+
+def check_count_request(body):
+    _validator(input_token_count_params.InputTokenCountParams).validate_python(body, strict=True)
     return body
 
 

@@ -26,7 +26,9 @@ KEY = "test-key"
 
 
 def program(name):
-    search = os.pathsep.join([str(INSTALLED / "programs" / "bin"), *os.get_exec_path()])
+    search = os.pathsep.join(
+        [*(str(INSTALLED / prefix / "bin") for prefix in ("programs", "ollama")), *os.get_exec_path()]
+    )
     return shutil.which(name, path=search) or pytest.skip(f"{name} is not installed; run `nox -s servers`")
 
 
@@ -136,6 +138,29 @@ def llama_server(*arguments, tools=True, key=KEY, context=2048):
     command += ["--chat-template-file", TOOL_TEMPLATE] if tools else []
     command += ["--api-key", key] if key else []
     return Server([*command, *arguments], url=f"http://{HOST}:{{port}}/v1", health="/health", key=key)
+
+
+def llama_encoder(model, flag):
+    """llama.cpp's server with `minilm` and `--embeddings`, or with `reranker` and `--reranking`."""
+    command = [program("llama-server"), "--model", _installed(f"{model}.gguf", "the test model", "servers"), flag]
+    command += ["--alias", model, "--host", HOST, "--port", "{port}", "--offline", "--no-ui", "--threads", 1]
+    return Server(command, url=f"http://{HOST}:{{port}}/v1", health="/health")
+
+
+@contextlib.contextmanager
+def ollama_server():
+    """Ollama with `smol` and `minilm`, made from the local files: nothing is pulled. `url` ends in /v1."""
+    ollama = program("ollama")
+    models = {name: _installed(f"{name}.gguf", "the test model", "servers") for name in (MODEL, "minilm")}
+    environment = {"OLLAMA_NO_CLOUD": "1"}
+    server = Server([ollama, "serve"], url=f"http://{HOST}:{{port}}/v1", health="/api/version", environment=environment)
+    environment["OLLAMA_HOST"] = f"{HOST}:{server.port}"
+    with server, tempfile.TemporaryDirectory() as folder:
+        for name, path in models.items():
+            Path(folder, "Modelfile").write_text(f"FROM {path.resolve()}\nPARAMETER num_thread 1\n")
+            command = [ollama, "create", name]
+            subprocess.run(command, cwd=folder, env={"HOME": folder, **environment}, check=True, capture_output=True)
+        yield server
 
 
 def vllm_server():

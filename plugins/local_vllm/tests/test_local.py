@@ -132,3 +132,10 @@ def test_the_probe_finds_the_target_or_lists_what_is_served(vendor, boot, served
     vendor.play(Canned.json({"data": served}))
     (result,) = boot([entry(vendor.url, "local", "smol")]).probe()
     assert result.ready is ready and detail in result.detail
+
+
+def test_vllm_counts_the_messages_itself(model, vendor):
+    vendor.play(Canned.json({"count": 2, "tokens": [5, 6], "max_model_len": 2048}))
+    assert model(chat_template_kwargs={"a": 1}).count_tokens("Hi", temperature=0) == 2
+    (request,) = vendor.requests
+    assert (request.path, request.json.keys()) == ("/tokenize", {"model", "messages", "chat_template_kwargs"})

@@ -1,3 +1,5 @@
+"""Embeddings, rerank and token counts."""
+
 import struct
 from base64 import b64encode
 
@@ -5,8 +7,9 @@ import pytest
 from openai.types import EmbeddingCreateParams
 from pydantic import TypeAdapter
 
-from modelbay import CallError, ContextLengthError, DriftError, Usage
+from modelbay import CallError, CapabilityError, ContextLengthError, DriftError, Usage, WebSearch
 from modelbay.testing import Canned
+from support.openai_types import check_count_request
 
 TOO_LONG = Canned.json({"error": {"message": "This model's maximum context length is 8192 tokens"}}, 400)
 
@@ -56,3 +59,31 @@ def test_a_long_text_is_cut_only_when_asked(model, vendor):
     vendor.play(TOO_LONG, vectors((0, [1])))
     assert len(llm.embed("x" * 400, truncate=True)) == 1
     assert vendor.requests[-1].json["input"] == ["x" * 300]
+
+
+def test_a_query_gets_the_prefix_that_its_model_wants(model, vendor):
+    vendor.play(vectors((0, [1])))
+    model("together", "nomic-ai/nomic-embed-text-v1.5").embed("tides", purpose="query")
+    assert vendor.requests[0].json["input"] == ["search_query: tides"]
+
+
+def test_rerank_on_a_server_like_coheres(model, vendor):
+    llm = model("openai-compatible")
+    results = [{"index": 0, "relevance_score": 0}, {"index": 1, "relevance_score": 0.9}]
+    vendor.play(Canned.json({"results": results, "meta": {"billed_units": {"search_units": 1}}}))
+    ranking = llm.rerank("q", ["a", "b"], top_n=5)
+    assert ([result.index for result in ranking.results], ranking.usage.searches) == ([1, 0], 1)
+    assert (vendor.requests[0].path, vendor.requests[0].json["top_n"]) == ("/v1/rerank", 2)
+    vendor.play(Canned.json({"results": [{"index": 0, "points": 1}]}))
+    with pytest.raises(DriftError, match="relevance_score"):
+        llm.rerank("q", ["a"])
+
+
+def test_tokens_are_counted_only_where_the_server_can(model, vendor):
+    vendor.play(Canned.json({"input_tokens": 7}))
+    assert model().count_tokens("Hi", tools=[WebSearch()], output=int, max_tokens=20) == 7
+    assert check_count_request(vendor.requests[0].json).keys() == {"model", "input", "tools", "text"}
+    vendor.play(Canned.json({"error": "Not Found"}, 404))
+    for llm in (model(api="chat"), model("openai-compatible", api="responses")):
+        with pytest.raises(CapabilityError, match="count"):
+            llm.count_tokens("Hi")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelbay import Capabilities, CapabilityError, CatalogError, Media, Message
+from modelbay import CapabilityError, CatalogError, Media, Message
 from modelbay.testing import Canned
 from support.openai_replies import KEY, entry
 
@@ -83,8 +83,8 @@ def test_what_a_model_lacks_fails_locally_unless_the_catalog_knows_better(
 
 
 def test_an_unknown_model_has_unknown_capabilities(model):
-    assert model("openai", "gpt-4o-from-the-future").capabilities == Capabilities(video=False)
-    assert model("openai-compatible", "gpt-3.5-turbo").capabilities == Capabilities()
+    for known in (model("openai", "gpt-4o-from-the-future"), model("openai-compatible", "gpt-3.5-turbo")):
+        assert (known.capabilities.image, known.capabilities.reasoning, known.capabilities.tools) == (None, None, None)
 
 
 def listing(*names):

@@ -111,7 +111,7 @@ def test_names_and_defaults_that_look_like_keywords_survive(ask):
     before = copy.deepcopy(schema)
     declared, _ = ask(schema, dict.fromkeys(schema["properties"]))
     assert declared["schema"]["required"] == ["title", "default", "discriminator"]
-    assert declared["schema"]["properties"]["default"]["default"] == {"id": 1}
+    assert declared["schema"]["properties"]["default"]["description"] == 'Default: {"id":1}'
     assert schema == before
 
 
@@ -121,10 +121,12 @@ def test_names_and_defaults_that_look_like_keywords_survive(ask):
         ({"type": "object", "additionalProperties": {"type": "integer"}}, "free-form map"),
         ({"type": "object"}, "free-form map"),
         ({}, "no type"),
-        ({"type": "array"}, "list of anything"),
+        ({"type": "array", "items": {}}, "list of anything"),
         ({"type": "string", "format": "uri"}, "format"),
         ({"type": "string", "not": {"const": "x"}}, "uses not"),
         ({"allOf": [record(), record()]}, "combines"),
+        ({"enum": ['13"', '15"']}, "quote or line break"),
+        ({"$ref": "#/properties/tags"}, "no definition"),
     ],
 )
 def test_what_strict_mode_cannot_say_is_an_error_or_is_sent_whole(vendor, model, ask, inner, cause):
@@ -149,7 +151,9 @@ def test_a_compatible_server_gets_the_schema_as_it_is_unless_strict(model, ask):
     assert (declared["schema"]["required"], value) == (["a"], {})
 
 
-@pytest.mark.parametrize(("output", "text"), [(Address, '{"title":null}'), (Address, "Sure!"), (list[int], "[1]")])
+@pytest.mark.parametrize(
+    ("output", "text"), [(Address, '{"title":null}'), (Address, "Sure!"), (list[int], '{"values":[1]}')]
+)
 def test_a_reply_that_does_not_fit_is_an_error_with_the_text(vendor, model, output, text):
     vendor.play(say(text))
     with pytest.raises(InvalidOutputError) as caught:
@@ -223,3 +227,40 @@ def test_a_pattern_that_looks_around_is_described_and_checked_here(model, sent):
     assert asked["strict"] and "pattern" not in written and code["pattern"] in written["description"]
     with pytest.raises(InvalidOutputError):
         sent(model(), output=schema, reply='{"code": "01"}')
+
+
+@pytest.mark.parametrize(
+    ("output", "written", "shown"),
+    [(list[int], '{"value": [1]}', "[1]"), (record(a={"type": "string"}) | {"required": []}, '{"a": null}', "{}")],
+)
+def test_no_text_or_delta_shows_the_rewrite(vendor, model, api, output, written, shown):
+    vendor.play(say(written))
+    *deltas, response = model(api=api).stream("Hello", output=output)
+    assert "".join(delta.text for delta in deltas) == response.text == shown
+
+
+def test_without_a_native_form_the_model_is_told_the_schema(vendor, model):
+    vendor.play(say('```json\n{"value": [{"a": 1}]}\n```'))
+    response = model("deepseek").generate("Hello", system="Be brief.", output=list[dict[str, int]])
+    assert (response.value, response.text) == ([{"a": 1}], '[{"a":1}]')
+    body = vendor.requests[0].json
+    assert body["response_format"] == {"type": "json_object"}
+    assert body["messages"][0]["content"].startswith("Be brief.\n\nGive your final answer as JSON")
+
+
+def test_a_schema_past_strict_modes_limits_is_sent_whole(ask):
+    deep = record()
+    for _ in range(10):
+        deep = record(a=deep)
+    for schema in (deep, record(a={"enum": list(range(1001))})):
+        assert ask(schema, {})[0]["strict"] is False
+
+
+def test_a_tuple_gets_items_and_an_enum_a_type(model, sent):
+    def locate(point: tuple[float, float]):
+        """Find."""
+
+    output = record(a={"enum": ["x", None]}) | {"required": ["a"]}
+    body = sent(model(), reply='{"a": null}', tools=[locate], output=output)
+    assert "items" in body["tools"][0]["parameters"]["properties"]["point"]
+    assert body["text"]["format"]["schema"]["properties"]["a"]["type"] == ["string", "null"]

@@ -5,13 +5,20 @@ from typing import ClassVar
 
 from pydantic import Field, JsonValue
 
-from modelbay import Capabilities, LlmRequest, Media
-from modelbay.wire import HttpUrl, Json
+from modelbay import Call, Capabilities, CapabilityError, DriftError, Embeddings, EmbedRequest, LlmRequest, Media
+from modelbay.wire import HttpUrl, Json, required
 from modelbay_openai import ChatLlm, ServerOptions
 
 from ._shapes import CurrentShape, EarlierShape
 
 _BODY_OPTIONS = ("min_p", "repetition_penalty", "min_tokens", "priority", "cache_salt", "chat_template_kwargs")
+#: The fields of a request that shape its prompt.
+_PROMPT_FIELDS = frozenset(
+    {"model", "messages", "tools", "tool_choice", "reasoning_effort", "chat_template", "chat_template_kwargs"}
+    | {"add_generation_prompt", "continue_final_message", "add_special_tokens"}
+)
+#: In a dense vector of this many dimensions or more, hardly any number is zero.
+_DENSE_DIMENSIONS = 64
 
 
 class VllmOptions(ServerOptions):
@@ -46,6 +53,28 @@ class VllmLlm(ChatLlm):
     def body(self, request: LlmRequest, streaming: bool) -> Json:
         stated = {name: value for name in _BODY_OPTIONS if (value := getattr(self.options, name)) is not None}
         return super().body(request, streaming) | stated
+
+    async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
+        result = await super().embed_batch(request, call)
+        # With a reranker loaded, llama-server answers 200 with one score and whatever memory follows it.
+        if result.dimensions >= _DENSE_DIMENSIONS:
+            zeros = sum(abs(number) < 1e-9 for number in result[0])
+            if zeros > result.dimensions / 2:
+                raise DriftError("the vectors are mostly zeros. Check that the server's model is no reranker")
+        return result
+
+    async def count_input_tokens(self, request: LlmRequest, call: Call) -> int:
+        body = {key: value for key, value in self.whole_body(request, call).items() if key in _PROMPT_FIELDS}
+        tokenize = self.host.native_url("tokenize")
+        reply = await self.count_at(tokenize, body, call)
+        if type(reply) is not dict or reply.get("tokens") != []:
+            return required(reply, "count", int)
+        # llama-server tokenizes only text, and finds none in messages.
+        if not {"image", "audio", "video", "pdf"}.isdisjoint(request.needs()):
+            raise CapabilityError("llama-server cannot count the tokens of media")
+        prompt = required(await self.count_at(self.host.native_url("apply-template"), body, call), "prompt", str)
+        body = {"model": self.model, "content": prompt, "add_special": True}
+        return len(required(await self.count_at(tokenize, body, call), "tokens", list))
 
     def reasoning_fields(self, received_as: str | None) -> Sequence[str]:
         # Which of the two a release reads cannot be told from which it writes.

@@ -2,27 +2,28 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar
 
-from modelbay import CapabilityError, LlmRequest, Media, Message, Reasoning, Text, ToolCall, ToolResult
+from modelbay import CapabilityError, LlmRequest, Media, Message, Opaque, Reasoning, Text, ToolCall, ToolResult
 from modelbay.wire import Json, ResponseShape, encode, split_system, translate_settings
 
-from ._chat_shape import ChatShape, OpenAiChatShape
-from ._hosts import CHAT_PATH, Host
+from ._chat_shape import SIGNATURE_FIELDS, ChatShape
+from ._grounding import add_vendor_tools, put
+from ._hosts import CHAT_PATH
 from ._llm import FamilyLlm, file_name, result_text
-from ._options import ServerOptions
+from ._output import with_instruction
 
 _AUDIO_FORMATS = {"wav": "wav", "x-wav": "wav", "wave": "wav", "mpeg": "mp3", "mp3": "mp3"}
-#: The second form is Kimi's, which stops calling tools if its ids come back changed.
-_CALL_ID = r"[A-Za-z0-9_-]{1,40}|functions\.[A-Za-z0-9_-]{1,64}:\d+"
 
 
 class ChatLlm(FamilyLlm):
     """Chat Completions on any compatible server. Subclass it for a server that has more to offer."""
 
+    api = "chat"
     path = CHAT_PATH
     shapes: Sequence[type[ResponseShape]] = (ChatShape,)
-    #: The settings that the server takes, and its names for them. `max_tokens` is named by an option.
+    #: The settings that the server takes, and its names for them. The profile adds to these, and names `max_tokens`.
     setting_names: ClassVar[Mapping[str, str]] = {
         name: name
         for name in (
@@ -31,22 +32,19 @@ class ChatLlm(FamilyLlm):
         )
     }
 
-    def __init__(self, model: str, options: ServerOptions, host: Host | None = None) -> None:
-        super().__init__(model, options, host)
-        if self.host.first_party:
-            self.shapes = (OpenAiChatShape,)
-        self._names = {**self.setting_names, "max_tokens": options.max_tokens_field}
-        if options.short_call_ids:
-            self.valid_call_id = re.compile(r"[A-Za-z0-9]{9}")
-        elif not self.host.first_party:
-            self.valid_call_id = re.compile(_CALL_ID)
+    @cached_property
+    def valid_call_id(self) -> re.Pattern[str]:  # type: ignore[override]
+        return re.compile(r"[A-Za-z0-9]{9}" if self.profile.short_call_ids else self.profile.call_ids)
+
+    @cached_property
+    def _names(self) -> dict[str, str | None]:
+        profile = self.profile
+        return {**self.setting_names, "max_tokens": profile.max_tokens_field, "logprobs": None, **profile.setting_names}
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
-        body = {"model": self.model, "messages": self._messages(request), **translate_settings(request, self._names)}
-        if request.stop == ():
-            del body["stop"]
-        if request.reasoning_effort == "none" and self.capabilities.reasoning is False:
-            del body["reasoning_effort"]
+        if request.output is not None and not self.enforces_schemas:
+            request = with_instruction(request, self.sent_schema(request.output).schema)
+        body = {"model": self.model, "messages": self._messages(request), **self._settings(request)}
         if request.tools:
             body["tools"] = [{"type": "function", "function": self.function(tool)} for tool in request.tools]
             if forced := request.forced_tool:
@@ -56,48 +54,78 @@ class ChatLlm(FamilyLlm):
         else:
             # Without tools it has no meaning, and is refused.
             body.pop("parallel_tool_calls", None)
-        if request.output is not None:
+        if request.vendor_tools:
+            add_vendor_tools(body, request.vendor_tools, self.tool_forms)
+        if request.output is not None and self.enforces_schemas:
             body["response_format"] = {"type": "json_schema", "json_schema": self.json_schema(request.output)}
+        elif request.output is not None and self.profile.output_mode == "json_object" and "tools" not in body:
+            # JSON mode would leave the model no way to call a tool.
+            body["response_format"] = {"type": "json_object"}
         if streaming:
             body["stream"] = True
-            if self.options.stream_usage:
+            if self.profile.stream_usage:
                 body["stream_options"] = {"include_usage": True}
         if self.host.store is not None:
             body["store"] = self.host.store
         return body | self.cache_fields(request)
 
+    def _settings(self, request: LlmRequest) -> Json:
+        self.check_effort(request.reasoning_effort)
+        profile = self.profile
+        fields: Json = {}
+        for path, value in translate_settings(request, self._names).items():
+            put(fields, path, value)
+        if request.stop == ():
+            del fields["stop"]
+        if request.reasoning_effort == "none" and (profile.reasoning_off or self.capabilities.reasoning is False):
+            del fields["reasoning_effort"]
+            fields |= profile.reasoning_off
+        if request.logprobs is not None:
+            fields["logprobs"] = max(request.logprobs, 1) if profile.logprobs_as_count else True
+            if request.logprobs and not profile.logprobs_as_count:
+                fields["top_logprobs"] = request.logprobs
+        return fields
+
     def reasoning_fields(self, received_as: str | None) -> Sequence[str]:
         """The fields of an assistant message that take back its reasoning."""
-        stated = self.host.reasoning_field
+        stated = self.profile.reasoning_field
         field = received_as if stated == "as-received" else stated
         return () if field is None or field == "omit" else (field,)
 
     def cache_mark(self, request: LlmRequest, message: Message) -> Json | None:
         """What to add to the last part of a message that ends a prefix worth caching."""
-        if self.host.cache_control:
+        if self.profile.cache_control:
             return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if request.cache == "long" else {})}
-        if message.cache and self.host.caching == "breakpoints":
+        if message.cache and self.profile.caching == "breakpoints":
             return {"prompt_cache_breakpoint": {"mode": "explicit"}}
         return None
 
     def media_part(self, media: Media) -> Json:
         """An image, sound, video or document as a content part."""
-        kind = media.kind
+        kind, profile = media.kind, self.profile
         if kind == "audio" and media.data is not None:
             subtype = media.mime_type.partition("/")[2].partition(";")[0]
-            if self.host.first_party and subtype not in _AUDIO_FORMATS:
-                raise CapabilityError(f"Chat Completions takes audio as WAV or MP3, not as {media.mime_type}")
-            audio = {"data": media.data, "format": _AUDIO_FORMATS.get(subtype, subtype)}
-            return {"type": "input_audio", "input_audio": audio}
-        if self.host.first_party and media.url and kind not in ("image", "video") and not media.url.startswith("data:"):
+            form = _AUDIO_FORMATS.get(subtype, subtype)
+            if profile.audio_formats and form not in profile.audio_formats:
+                taken = " or ".join(profile.audio_formats).upper()
+                raise CapabilityError(f"Chat Completions takes audio as {taken}, not as {media.mime_type}")
+            return {"type": "input_audio", "input_audio": {"data": media.data, "format": form}}
+        is_remote = media.url and not media.url.startswith("data:")
+        if is_remote and kind not in ("image", "video") and not profile.fetches_files:
             raise CapabilityError(f"Chat Completions fetches no {media.mime_type} from a URL; pass its bytes")
         if kind in ("image", "audio", "video"):
             return {"type": f"{kind}_url", f"{kind}_url": {"url": media.as_url()}}
+        if profile.file_part == "document_url":
+            return {"type": "document_url", "document_url": media.as_url()}
         return {"type": "file", "file": {"filename": file_name(media), "file_data": media.as_url()}}
 
     def _messages(self, request: LlmRequest) -> list[Json]:
         messages = request.messages
-        if not self.host.first_party and len(messages) > 1 and messages[1].role == "system" == messages[0].role:
+        if (
+            len(messages) > 1
+            and messages[1].role == "system" == messages[0].role
+            and self.profile.joins_system_messages
+        ):
             # Many chat templates refuse a second system message.
             leading, rest = split_system(messages)
             text = "\n\n".join([message.text for message in leading])
@@ -117,7 +145,7 @@ class ChatLlm(FamilyLlm):
                 _mark(written[-1], self.cache_mark(request, message))
         if request.cache and not messages[-1].cache:
             _mark(written[-1], self.cache_mark(request, messages[-1]))
-        return written
+        return _with_turns_after_results(written) if self.profile.assistant_after_results else written
 
     def _content(self, message: Message) -> list[Json] | str:
         return [
@@ -136,6 +164,8 @@ class ChatLlm(FamilyLlm):
                 written.setdefault("tool_calls", []).append(call | part.state.data if part.state else call)
             elif type(part) is Reasoning:
                 thoughts.append(part)
+            elif type(part) is Opaque:
+                written |= {key: value for key, value in part.state.data.items() if key in SIGNATURE_FIELDS}
             elif type(part) is Media:
                 if part.state is None:
                     raise CapabilityError("Chat Completions takes no media in an assistant turn; send it as the user's")
@@ -143,6 +173,8 @@ class ChatLlm(FamilyLlm):
                     written.setdefault("images", []).append(self.media_part(part))
         if thoughts:
             self._add_reasoning(written, thoughts)
+        elif "tool_calls" in written and self.profile.reasoning_with_calls:
+            written |= dict.fromkeys(self.reasoning_fields(None), "")
         if "tool_calls" in written and not written["content"]:
             written["content"] = None
         return written
@@ -155,7 +187,7 @@ class ChatLlm(FamilyLlm):
                 written[field] = state["details"]
             elif field == "content":
                 said = [{"type": "text", "text": written[field]}] if written[field] else []
-                written[field] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *said]
+                written[field] = [_thought_part(text, state), *said]
             else:
                 written[field] = text
 
@@ -170,6 +202,24 @@ class ChatLlm(FamilyLlm):
                 attached += map(self.media_part, result.media)
         # A tool message holds text only.
         return [*written, {"role": "user", "content": attached}] if attached else written
+
+
+def _thought_part(text: str, state: Json) -> Json:
+    """Reasoning that came as a part of `content`, in Databricks' form or in Mistral's."""
+    signature = {"signature": state["signature"]} if "signature" in state else {}
+    if state.get("part") == "reasoning":
+        return {"type": "reasoning", "summary": [{"type": "summary_text", "text": text, **signature}]}
+    return {"type": "thinking", "thinking": [{"type": "text", "text": text}], **signature}
+
+
+def _with_turns_after_results(messages: list[Json]) -> list[Json]:
+    """For a server that refuses a user's message straight after a tool's."""
+    written: list[Json] = []
+    for message in messages:
+        if written and (written[-1]["role"], message["role"]) == ("tool", "user"):
+            written.append({"role": "assistant", "content": "OK"})
+        written.append(message)
+    return written
 
 
 def _mark(written: Json, mark: Json | None) -> None:

@@ -4,7 +4,7 @@ from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from modelbay import CallError, DriftError, FinishReason, Reply
+from modelbay import CallError, Citation, DriftError, FinishReason, Reply
 from modelbay.wire import (
     Block,
     Json,
@@ -20,17 +20,14 @@ from modelbay.wire import (
     required,
 )
 
-from ._errors import NO_ENDING_FIX, classify, cut_short, failure
+from ._errors import NO_ENDING_FIX, cut_short, failure, read_error
+from ._grounding import add_executed_tool, read_annotations, read_chat_logprobs, read_listed_sources, read_source
 from ._usage import excuse_safety_stop, read_usage
 
-_FINISH_REASONS = {
-    **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), FinishReason.STOP),
-    **dict.fromkeys(("length", "model_length", "model_context_window_exceeded"), FinishReason.MAX_TOKENS),
-    **dict.fromkeys(("tool_calls", "function_call"), FinishReason.TOOL_CALLS),
-    **dict.fromkeys(("content_filter", "sensitive"), FinishReason.SAFETY),
-    "repetition": FinishReason.OTHER,
-}
-_FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
+#: Gemini's signatures on a message, which it wants back.
+SIGNATURE_FIELDS = ("extra_content", "thought_signature")
+#: A chunk with one of these holds more than a piece of the answer.
+_EXTENSIONS = frozenset({"x_groq", "citations", "search_results"})
 #: A spoken answer does not name its format.
 _AUDIO_TYPES = (
     (b"RIFF", "audio/wav"),
@@ -49,7 +46,8 @@ _CHUNK_CHOICE = Place("choices[0].", {"delta", *_CHOICE_KEYS}, {"delta": _holds_
 _MESSAGE = Place(
     "choices[0].message.",
     {"role", "name", "content", "refusal", "tool_calls", "function_call", "annotations", "audio", "images"}
-    | {"reasoning", "reasoning_content", "reasoning_details", "channel", "executed_tools", "padding"},
+    | {"reasoning", "reasoning_content", "reasoning_details", "channel", "executed_tools", "padding"}
+    | {"thought_signature", "extra_content"},
     {"content": lambda value: is_text(value) or _holds_text(value), "tool_calls": holds("function", "arguments")},
 )
 _DELTA = _MESSAGE._replace(path="choices[0].delta.")
@@ -69,8 +67,6 @@ class ChatShape(ResponseShape):
     sentinel = b"[DONE]"
     #: Where this version has the reasoning. The first that holds any is read.
     reasoning_fields: ClassVar[tuple[str, ...]] = ("reasoning", "reasoning_content")
-    #: Whether a stream that has its finish reason and its usage is still cut short without `[DONE]`.
-    needs_sentinel: ClassVar[bool] = False
 
     def __init__(self, reply: Reply, options: Any) -> None:
         super().__init__(reply, options)
@@ -79,13 +75,17 @@ class ChatShape(ResponseShape):
         self._thought: Block | None = None
         self._reasoning_field: Any = None
         self._last: Json = {}
+        self._profile: Any = reply.profile
+        self._sources: list[Citation] = []
+        self._running_tools: dict[object, Json] = {}
+        self._signatures: Json = {}
         self._audio = bytearray()
         self._raw_finish: str | None = None
         self._answered = self._refused = self._in_text = False
 
     @classmethod
     def error(cls, status: int, document: Any, headers: Mapping[str, str]) -> CallError | None:
-        return classify(status, document, headers)
+        return read_error(status, document, headers)
 
     def read(self, document: Json) -> None:
         self._read_envelope(document)
@@ -94,7 +94,7 @@ class ChatShape(ResponseShape):
             raise drift("choices", f"has {len(choices)} entries instead of one", document)
         choice = choices[0]
         self._read_choice(choice, "message", _CHOICE, _MESSAGE)
-        if choice.get("message") is None and self._raw_finish != "content_filter":
+        if choice.get("message") is None and self.reply.finish_reason is not FinishReason.SAFETY:
             raise drift("choices[0].message", "is missing", choice)
         self._conclude()
 
@@ -104,7 +104,8 @@ class ChatShape(ResponseShape):
             choice = choices[0]
             delta = choice.get("delta")
             ends = choice.get("finish_reason") or choice.get("index") or "error" in choice
-            if type(delta) is dict and not ends and self._continue(delta):
+            is_plain = not (ends or choice.get("logprobs")) and _EXTENSIONS.isdisjoint(document)
+            if is_plain and type(delta) is dict and self._continue(delta):
                 return
         self._read_envelope(document)
         if choices is None:
@@ -115,7 +116,7 @@ class ChatShape(ResponseShape):
             self._read_choice(choice, "delta", _CHUNK_CHOICE, _DELTA)
 
     def close(self) -> None:
-        complete = self.ended or (self._raw_finish and self.reply.usage and not self.needs_sentinel)
+        complete = self.ended or (self._raw_finish and self.reply.usage and not self._profile.needs_done)
         if not complete and self.options.require_terminal_event:
             raise cut_short()
         self._conclude()
@@ -153,10 +154,15 @@ class ChatShape(ResponseShape):
         if is_text(model := document.get("model")):
             reply.model = str(model)
         usage = optional(document, "usage", dict)
-        if not usage and type(groq := document.get("x_groq")) is dict:
+        groq = optional(document, "x_groq", dict)
+        if groq and not usage:
             usage = optional(groq, "usage", dict, "x_groq")
         if usage:
             reply.usage = read_usage(usage, ("prompt", "completion"), "tokens_details", reply.usage)
+        if groq and groq.get("error"):
+            raise failure(groq["error"], "the stream failed")
+        if document.get("citations") or document.get("search_results"):
+            self._sources = read_listed_sources(document)  # each chunk has the whole list so far
 
     def _read_choice(self, choice: Json, key: str, place: Place, inner: Place) -> None:
         if choice.get("index"):
@@ -164,14 +170,19 @@ class ChatShape(ResponseShape):
         self._renames.watch(choice, place)
         if message := optional(choice, key, dict, "choices[0]"):
             self._read_message(message, inner)
+        if choice.get("logprobs") and type(choice["logprobs"]) is dict:
+            self.reply.logprobs += read_chat_logprobs(choice["logprobs"])
         raw = optional(choice, "finish_reason", str, "choices[0]")
-        if raw in _FAILURES or choice.get("error"):
+        # Gemini adds its own word, as in `content_filter: PROHIBITED_CONTENT`.
+        word = (raw or "").partition(":")[0]
+        meaning = self._profile.finish_reasons.get(word)
+        if choice.get("error") or (meaning is None and word in self._profile.failure_reasons):
             self.reply.finish(raw, None)
-            raise failure(choice.get("error"), f"generation ended with the reason {raw!r}")
+            raise failure(choice.get("error"), f"generation ended with the reason {raw!r}", word)
         # A gateway may repeat the ending as `stop`, which must not hide the real one.
         if raw and (self._raw_finish is None or raw != "stop"):
             self._raw_finish = raw
-            self.reply.finish(raw, _FINISH_REASONS.get(raw))
+            self.reply.finish(raw, meaning)
 
     def _read_message(self, message: Json, place: Place) -> None:
         path = place.path[:-1]
@@ -179,6 +190,8 @@ class ChatShape(ResponseShape):
         self.read_reasoning(message)
         for detail in optional(message, "reasoning_details", list, path) or ():
             self._read_detail(detail, shown=any(map(message.get, self.reasoning_fields)))
+        for tool in optional(message, "executed_tools", list, path) or ():
+            self._read_executed_tool(tool)
         content = message.get("content")
         if type(content) is list:
             self._read_parts(content, f"{path}.content[]")
@@ -189,6 +202,11 @@ class ChatShape(ResponseShape):
             self._say(refusal)
         for call in optional(message, "tool_calls", list, path) or ():
             self._read_call(call, whole=place is _MESSAGE)
+        if annotations := optional(message, "annotations", list, path):
+            self.reply.citations += read_annotations(annotations)
+        for field in SIGNATURE_FIELDS:
+            if message.get(field):
+                self._signatures[field] = message[field]
         for image in optional(message, "images", list, path) or ():
             self._read_image(required(required(image, "image_url", dict, "images[]"), "url", str, "images[]"))
         if audio := optional(message, "audio", dict, path):
@@ -196,13 +214,36 @@ class ChatShape(ResponseShape):
             if transcript := optional(audio, "transcript", str, f"{path}.audio"):
                 self._say(transcript)
 
+    def _read_executed_tool(self, tool: Json) -> None:
+        """A stream has each twice: as it starts, and with its output."""
+        self._running_tools[tool.get("index")] = tool
+        if tool.get("output") is not None:
+            add_executed_tool(self.reply, self._running_tools.pop(tool.get("index")))
+
     def _read_parts(self, parts: list[Json], path: str) -> None:
         for part in parts:
-            if required(part, "type", str, path) == "thinking":
-                for piece in required(part, "thinking", list, path):
-                    self._think(required(piece, "text", str, f"{path}.thinking[]"))["field"] = "content"
+            kind = required(part, "type", str, path)
+            if kind in ("thinking", "reasoning"):
+                self._read_thought(part, kind, path)
+            elif kind == "reference":
+                numbers = [number for number in required(part, "reference_ids", list, path) if type(number) is int]
+                self.reply.citations += [Citation(document=number) for number in numbers]
+            elif kind == "tool_reference":
+                self.reply.citations.append(read_source(part))
             else:
                 self._say(required(part, "text", str, path))
+
+    def _read_thought(self, part: Json, kind: str, path: str) -> None:
+        """Mistral's `thinking` part, or Databricks' `reasoning` part."""
+        state = self._think("")
+        state.update(field="content", part=kind)
+        pieces = required(part, "thinking" if kind == "thinking" else "summary", list, path)
+        for piece in pieces:
+            if piece.get("type") not in ("reference", "tool_reference", "summary_encrypted_text"):
+                self._think(required(piece, "text", str, f"{path}.{kind}[]"))
+        for holder in (part, *pieces):
+            if holder.get("signature"):
+                state["signature"] = holder["signature"]
 
     def _read_image(self, url: str) -> None:
         head, _, data = url.partition(";base64,")
@@ -268,17 +309,16 @@ class ChatShape(ResponseShape):
         if audio := bytes(self._audio):
             mime_type = next((kind for start, kind in _AUDIO_TYPES if audio.startswith(start)), "audio/pcm;rate=24000")
             self.reply.media(mime_type, data=audio, state={})
+        for tool in self._running_tools.values():
+            add_executed_tool(self.reply, tool)
+        if self._signatures:
+            self.reply.opaque(self._signatures)
+        self.reply.citations[:0] = self._sources
         raw = self._raw_finish
         if self._refused and raw:
-            self.reply.finish(raw, FinishReason.SAFETY)
+            self.reply.finish_reason = FinishReason.SAFETY
         elif raw is None:
             if self.options.require_terminal_event:
                 raise DriftError(f"the reply has no finish reason. {NO_ENDING_FIX}")
             self.reply.finish(None, FinishReason.SAFETY if self._refused else FinishReason.STOP)
         excuse_safety_stop(self.reply, self._last)
-
-
-class OpenAiChatShape(ChatShape):
-    """OpenAI's own servers always end a stream with `[DONE]`."""
-
-    needs_sentinel = True

@@ -8,6 +8,8 @@ import msgspec
 from modelbay import ContextLengthError, DriftError, Embeddings, EmbedRequest, Usage
 from modelbay.wire import Json, drift, optional, required
 
+from ._profile import FamilyProfile
+
 #: A text this short is not what made a request too long.
 _SHORTEST_CUT = 16
 
@@ -18,10 +20,12 @@ class _Vector(msgspec.Struct):
     index: int | None = None
 
 
-def embeddings_body(model: str, request: EmbedRequest, *, base64: bool) -> Json:
-    body: Json = {"model": model, "input": request.texts, "encoding_format": "base64" if base64 else "float"}
+def embeddings_body(model: str, request: EmbedRequest, profile: FamilyProfile) -> Json:
+    body: Json = {"model": model, "input": request.texts}
+    if profile.embedding_base64:
+        body["encoding_format"] = "base64"
     if request.dimensions is not None:
-        body["dimensions"] = request.dimensions
+        body[profile.dimensions_field] = request.dimensions
     return body
 
 

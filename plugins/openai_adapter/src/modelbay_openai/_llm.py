@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from modelbay import (
     Call,
@@ -12,28 +12,31 @@ from modelbay import (
     CapabilityError,
     Embeddings,
     EmbedRequest,
-    InvalidOutputError,
     InvalidRequestError,
     LiveConfig,
     LiveSession,
     LlmRequest,
     LlmResponse,
     Media,
+    ModelNotFoundError,
     OutputSchema,
-    ProtocolError,
+    Ranking,
+    Request,
+    RerankRequest,
     Settings,
+    Text,
     Tool,
-    ToolCall,
     ToolResult,
 )
-from modelbay.wire import HttpLlm, Json, encode, parse_json, path_segment
+from modelbay.wire import HttpLlm, Json, path_segment
 
-from ._embeddings import cut_to_fit, embeddings_body, read_embeddings
-from ._errors import classify
+from ._errors import post
 from ._hosts import Host
-from ._options import ServerOptions
-from ._profile import PROFILES
-from ._strict import WRAPPER, rewrite
+from ._options import PROFILE_OPTIONS, ServerOptions
+from ._output import is_answer, restore_arguments, restore_output
+from ._profile import PROFILES, Api, FamilyProfile, ToolForm
+from ._rerank import read_ranking, rerank_body
+from ._strict import Rewrite, rewrite, with_items
 
 #: Fields with which some server or gateway picks another model, at any depth.
 _ROUTING_FIELDS = frozenset(
@@ -44,9 +47,18 @@ _ROUTING_FIELDS = frozenset(
 _FREE_FIELDS = ("metadata", "moderation", "properties", "$defs", "chat_template_kwargs")
 
 
+class _SentSchema(NamedTuple):
+    """An output schema as the server gets it. `rewritten` is set if the answer must be rewritten back."""
+
+    schema: Json
+    strict: bool | None
+    rewritten: Rewrite | None
+
+
 class FamilyLlm(HttpLlm[ServerOptions]):
     """A model behind either API, on any `host`."""
 
+    api: ClassVar[Api]
     #: The API's path under `base_url`.
     path: ClassVar[str]
     #: Whether a strict schema must follow OpenAI's rules. A server that enforces any schema needs no rewrite.
@@ -70,6 +82,17 @@ class FamilyLlm(HttpLlm[ServerOptions]):
     def base_model(self) -> str:
         return self.host.base_model
 
+    @cached_property
+    def profile(self) -> FamilyProfile:
+        profile = self.profiles.lookup(self.base_model, self.policy.provider, self.policy.profile)
+        stated = {name: getattr(self.options, name, None) for name in PROFILE_OPTIONS}
+        return profile.replace(**{name: value for name, value in stated.items() if value is not None})
+
+    @property
+    def tool_forms(self) -> Mapping[str, ToolForm]:
+        """How this API asks for the tools that the vendor runs."""
+        return self.profile.vendor_tools.get(self.api, {})
+
     def url(self, streaming: bool) -> str:
         return self.host.url(self.path)
 
@@ -77,24 +100,38 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return {**super().auth_headers(), **self.host.headers}
 
     def known_capabilities(self) -> Capabilities:
-        return self.host.capabilities
+        return Capabilities(**{name: name in self.tool_forms for name in ("web_search", "code_execution")})
 
-    async def probe(self) -> str:
+    def check_capabilities(self, request: Request) -> None:
+        if isinstance(request, LlmRequest):
+            for tool in request.vendor_tools:
+                apis = [api for api, forms in self.profile.vendor_tools.items() if tool.capability in forms]
+                if apis and self.api not in apis and hasattr(self.options, "api"):
+                    raise CapabilityError(f"this API lacks {tool.capability}; try the option `api: {apis[0]}`")
+        super().check_capabilities(request)
+
+    def check_effort(self, effort: str | None) -> None:
+        efforts = self.profile.reasoning_efforts
+        if effort and efforts and effort not in efforts:
+            raise CapabilityError(f"this model's `reasoning_effort` is one of {', '.join(efforts)}, not {effort}")
+
+    async def probe(self) -> str | None:
         return await self.host.probe(self)
 
     async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
-        async def embed(batch: EmbedRequest) -> Embeddings:
-            body = embeddings_body(self.model, batch, base64=self.profile.embedding_base64)
-            return read_embeddings(await self.post(self.host.url("embeddings"), body, call))
+        return await self.host.embed(self, request, call)
 
-        return await cut_to_fit(request, embed)
+    async def rank_documents(self, request: RerankRequest, call: Call) -> Ranking:
+        return read_ranking(await post(self, self.host.url("rerank"), rerank_body(self.model, request), call))
 
-    async def post(self, url: str, body: Json, call: Call) -> Any:
-        """The JSON that another endpoint of the server answers. A gateway may report an error with a 200."""
-        document = await self.fetch("POST", url, body, call=call)
-        if type(document) is dict and document.get("error") and (error := classify(200, document, {})):
-            raise self.clean(self.profile.classify(error))
-        return document
+    async def count_at(self, url: str, body: Json, call: Call) -> Any:
+        """The JSON from an endpoint for counting tokens, which not every server has."""
+        try:
+            return await post(self, url, body, call)
+        except ModelNotFoundError as error:
+            if "model" in error.message.lower() or "deployment" in error.message.lower():
+                raise
+        raise CapabilityError("this server has no endpoint that counts tokens")
 
     def open_live(self, config: LiveConfig) -> AbstractAsyncContextManager[LiveSession]:
         from ._realtime import open_session
@@ -109,73 +146,68 @@ class FamilyLlm(HttpLlm[ServerOptions]):
             raise InvalidRequestError(f"`extra` may not set {field!r}: the catalog picks the model")
         return super().with_extra(body, settings)
 
-    async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        response = await super().complete(request, call)
-        strict = {tool.name: tool for tool in request.tools if tool.strict}
-        if not (strict and self.rewrites_schemas):
-            return response
-        parts = [
-            part.replace(arguments=rewrite(strict[part.name].parameters).without_added_nulls(part.arguments))
-            if type(part) is ToolCall and part.name in strict
-            else part
-            for part in response.message.parts
-        ]
-        return response.replace(message=response.message.replace(parts=tuple(parts)))
+    async def send_request(self, request: LlmRequest, call: Call) -> LlmResponse:
+        if request.output is None and not request.tools:
+            return await super().send_request(request, call)
+        output = request.output and self.sent_schema(request.output)
+        strict = {
+            tool.name: rewrite(tool.parameters) for tool in request.tools if tool.strict and self.rewrites_schemas
+        }
+        strict = {name: rewritten for name, rewritten in strict.items() if rewritten.adds_nulls}
+        if strict or (output and output.rewritten):
+            call.hold_output()
+        response = await super().send_request(request, call)
+        if output and output.rewritten:
+            response = restore_output(response, output.rewritten, strict=bool(output.strict))
+        return restore_arguments(response, strict) if strict else response
 
     def function(self, tool: Tool) -> Json:
         """A tool's declaration, without its `type`."""
-        function: Json = {"name": tool.name, "parameters": tool.parameters}
-        if "$ref" in tool.parameters and self.rewrites_schemas:  # the root must be an object itself
-            function["parameters"] = rewrite(tool.parameters).source
+        parameters = with_items(tool.parameters) if self.rewrites_schemas else tool.parameters
+        function: Json = {"name": tool.name, "parameters": parameters}
         if tool.description:
             function["description"] = tool.description
         if tool.strict is not None:
             function["strict"] = tool.strict
             if tool.strict and self.rewrites_schemas:
-                rewritten = rewrite(tool.parameters)
-                if rewritten.wrapped:
-                    raise CapabilityError(f"the parameters of the strict tool {tool.name!r} must be an object")
-                function["parameters"] = rewritten.strict_schema(f"the tool {tool.name!r}")
+                function["parameters"] = rewrite(tool.parameters).strict_schema(f"the tool {tool.name!r}")
         return function
+
+    @property
+    def enforces_schemas(self) -> bool:
+        """Whether the server takes an output's schema. If not, the model is told it."""
+        return self.profile.output_mode == "json_schema"
+
+    def sent_schema(self, output: OutputSchema) -> _SentSchema:
+        form = self.profile.output_schemas
+        strict = output.strict if self.enforces_schemas else False
+        if self.enforces_schemas and form == "as-is" and not (strict and self.rewrites_schemas):
+            return _SentSchema(output.schema, strict, None)
+        rewritten = rewrite(output.schema)
+        if strict is None and form == "strict":
+            strict = not rewritten.obstacle
+        schema = rewritten.strict_schema("the output") if strict else rewritten.source
+        shows = rewritten.wrapped or (strict and rewritten.adds_nulls)
+        return _SentSchema(schema, strict, rewritten if shows else None)
 
     def json_schema(self, output: OutputSchema) -> Json:
         """The declaration of structured output, without its `type`."""
-        schema, strict = output.schema, output.strict
-        if self._rewrites(output):
-            rewritten = rewrite(schema)
-            strict = not rewritten.obstacle if strict is None else strict
-            schema = rewritten.strict_schema("the output") if strict else rewritten.source
+        schema, strict, _ = self.sent_schema(output)
         name = re.sub(r"[^A-Za-z0-9_-]", "_", output.name)[:64]
         return {"name": name, "schema": schema} | ({} if strict is None else {"strict": strict})
 
     def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
-        text = response.text
-        if not self._rewrites(output):
-            return output.parse(text)
-        rewritten = rewrite(output.schema)
-        try:
-            written = value = parse_json(text)
-            if output.strict is not False:
-                value = rewritten.without_added_nulls(value)
-        except (ProtocolError, RecursionError):
-            return output.parse(text)
-        if rewritten.wrapped:
-            if type(value) is not dict or WRAPPER not in value:
-                raise InvalidOutputError(f"the reply does not fit the schema {output.name!r}: $.{WRAPPER} is missing")
-            value = value[WRAPPER]
-        return output.parse(text if value == written else encode(value).decode())
+        parts = response.message.parts
+        return output.parse("".join([part.text for part in parts if isinstance(part, Text) and is_answer(part)]))
 
     def cache_fields(self, request: LlmRequest) -> Json:
         """Caching is automatic; these only steer it."""
         fields: Json = {}
-        if request.cache_key and self.host.first_party:
+        if request.cache_key and self.profile.cache_key:
             fields["prompt_cache_key"] = request.cache_key
-        if request.cache == "long" and self.host.caching == "retention":
+        if request.cache == "long" and self.profile.caching == "retention":
             fields["prompt_cache_retention"] = "24h"
         return fields
-
-    def _rewrites(self, output: OutputSchema) -> bool:
-        return self.host.first_party or bool(output.strict and self.rewrites_schemas)
 
 
 def file_name(media: Media) -> str:

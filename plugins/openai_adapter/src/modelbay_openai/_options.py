@@ -1,17 +1,19 @@
-"""The options of the three providers."""
+"""The options of the providers."""
 
-from typing import Annotated, Literal
+from importlib.util import find_spec
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from modelbay import Secret
 from modelbay.wire import HttpOptions, HttpUrl
 
-Api = Literal["chat", "responses"]
-MaxTokensField = Literal["max_tokens", "max_completion_tokens"]
+from ._profile import Api, MaxTokensField, ReasoningField
+
+#: The options that, where they are set, win over the profile's field of the same name.
+PROFILE_OPTIONS = ("max_tokens_field", "stream_usage", "short_call_ids", "reasoning_field", "cache_control")
 
 _API = "Chat Completions, or the Responses API."
-_MAX_TOKENS_FIELD = "What Chat Completions calls the output limit."
 _STORE = "Whether the vendor may keep the exchange. With null, Chat Completions does not mention it."
 
 
@@ -20,9 +22,15 @@ class ServerOptions(HttpOptions):
 
     base_url: HttpUrl = Field(description="The API's root, `/v1` included.")
     api_key: Secret | None = Field(default=None, description="Sent as a bearer token.")
-    max_tokens_field: MaxTokensField = Field(default="max_tokens", description=_MAX_TOKENS_FIELD)
-    stream_usage: bool = Field(default=True, description="Send `stream_options`, to get the usage of a chat stream.")
-    short_call_ids: bool = Field(default=False, description="Send tool-call ids of nine characters, as Mistral wants.")
+    max_tokens_field: MaxTokensField | None = Field(
+        default=None, description="What Chat Completions calls the output limit."
+    )
+    stream_usage: bool | None = Field(
+        default=None, description="Send `stream_options`, to get the usage of a chat stream."
+    )
+    short_call_ids: bool | None = Field(
+        default=None, description="Send tool-call ids of nine characters, as Mistral's models want."
+    )
     require_terminal_event: bool = Field(
         default=True, description="False takes a reply with no finish reason or terminal event as complete."
     )
@@ -35,7 +43,7 @@ class FamilyOptions(ServerOptions):
         default=None, description="Ask the Responses API for a summary of the reasoning."
     )
     transcription_model: str = Field(
-        default="gpt-4o-mini-transcribe", description="Transcribes the user in live sessions that ask for it."
+        default="gpt-transcribe", description="Transcribes the user in live sessions that ask for it."
     )
 
 
@@ -44,28 +52,50 @@ class OpenAiOptions(FamilyOptions):
     api_key: Secret = Field(description="An OpenAI API key.")
     organization: str | None = Field(default=None, pattern=r"^[\w-]+$", description="The organisation to bill.")
     project: str | None = Field(default=None, pattern=r"^[\w-]+$", description="The project to bill.")
-    max_tokens_field: MaxTokensField = Field(default="max_completion_tokens", description=_MAX_TOKENS_FIELD)
 
 
 class AzureOptions(FamilyOptions):
     base_url: HttpUrl = Field(description="The resource, such as https://NAME.openai.azure.com/openai/v1.")
-    api_key: Secret = Field(description="The resource's key or, with `auth: bearer`, an Entra token.")
+    api_key: Secret | None = Field(
+        default=None, description="The resource's key or, with `auth: bearer`, an Entra token."
+    )
     auth: Literal["api-key", "bearer"] = Field(default="api-key", description="How `api_key` is sent.")
+    credentials: Literal["default"] | None = Field(
+        default=None, description="`default` gets Entra tokens from azure-identity's default chain."
+    )
+    tenant_id: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$", description="The Entra tenant.")
+    client_id: str | None = Field(default=None, min_length=1, description="The service principal's application id.")
+    client_secret: Secret | None = Field(default=None, description="The service principal's secret.")
+    authority: HttpUrl | None = Field(default=None, description="Entra's host, in a cloud other than the public one.")
+    scope: str = Field(
+        default="https://cognitiveservices.azure.com/.default", min_length=1, description="The scope of Entra tokens."
+    )
     api_version: Annotated[str, Field(pattern=r"^(v1|preview|\d{4}-\d\d-\d\d(-preview)?)$")] = Field(
         default="v1", description="`v1`, `preview`, or a dated version such as 2025-04-01-preview."
     )
     base_model: str | None = Field(
         default=None, description="The model behind the deployment, if the deployment has another name."
     )
-    max_tokens_field: MaxTokensField = Field(default="max_completion_tokens", description=_MAX_TOKENS_FIELD)
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        if [self.api_key, self.credentials, self.client_secret].count(None) != 2:
+            raise ValueError("set one of `api_key`, `client_secret` and `credentials: default` (Entra's default chain)")
+        if [self.tenant_id, self.client_id, self.client_secret].count(None) not in (0, 3):
+            raise ValueError("`tenant_id`, `client_id` and `client_secret` go together")
+        if self.authority and not self.authority.startswith("https://"):
+            raise ValueError("`authority` must start with https://")
+        if self.api_key is None and not (find_spec("azure") and find_spec("azure.identity")):
+            raise ValueError("Entra credentials need azure-identity; install modelbay-openai with its `entra` extra")
+        return self
 
 
 class CompatibleOptions(FamilyOptions):
     api: Api = Field(default="chat", description=_API)
     store: bool | None = Field(default=None, description=_STORE)
-    reasoning_field: Literal["as-received", "reasoning", "reasoning_content", "omit"] = Field(
-        default="as-received", description="Where Chat Completions puts earlier reasoning in later requests."
+    reasoning_field: ReasoningField | None = Field(
+        default=None, description="Where Chat Completions puts earlier reasoning in later requests."
     )
-    cache_control: bool = Field(
-        default=False, description="Send cache marks as `cache_control`, which OpenRouter passes on."
+    cache_control: bool | None = Field(
+        default=None, description="Send cache marks as `cache_control`, which OpenRouter passes on."
     )

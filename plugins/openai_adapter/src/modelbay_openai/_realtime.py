@@ -16,7 +16,6 @@ from modelbay import (
     CallTimeoutError,
     CapabilityError,
     ConnectionFailedError,
-    FinishReason,
     InputTranscript,
     Interrupted,
     InvalidRequestError,
@@ -49,13 +48,6 @@ _PCM = {"type": "audio/pcm", "rate": 24000}
 _TEXT_EVENTS = {f"response.{age}{what}.delta" for age in ("output_", "") for what in ("text", "audio_transcript")}
 _AUDIO_EVENTS = ("response.output_audio.delta", "response.audio.delta")
 _TRANSCRIPTION = "conversation.item.input_audio_transcription."
-_ENDINGS = {
-    "completed": FinishReason.STOP,
-    "cancelled": FinishReason.OTHER,
-    "incomplete": FinishReason.OTHER,
-    "incomplete:max_output_tokens": FinishReason.MAX_TOKENS,
-    "incomplete:content_filter": FinishReason.SAFETY,
-}
 
 
 @asynccontextmanager
@@ -70,9 +62,9 @@ async def open_session(
     async with llm.websocket(url) as socket:
         try:
             async with asyncio.timeout(llm.policy.timeout.idle):
-                await _expect(socket, "session.created")
+                await _expect(llm, socket, "session.created")
                 await socket.send({"type": "session.update", "session": settings})
-                await _expect(socket, "session.updated")
+                await _expect(llm, socket, "session.updated")
         except TimeoutError:
             raise CallTimeoutError("the server did not confirm the live session in time", phase="idle") from None
         yield RealtimeSession(
@@ -103,12 +95,12 @@ def _session_settings(llm: FamilyLlm, config: LiveConfig, transcription_model: s
     return settings
 
 
-async def _expect(socket: WebSocket, kind: str) -> None:
+async def _expect(llm: FamilyLlm, socket: WebSocket, kind: str) -> None:
     while (event := await socket.receive()) is not None:
         if event.get("type") == kind:
             return
         if event.get("type") == "error":
-            raise socket.clean(failure(event.get("error"), "the live session was refused"))
+            raise socket.clean(llm.profile.classify(failure(event.pop("error", None), "the live session was refused")))
     raise ConnectionFailedError("the server closed the live session before it began")
 
 
@@ -182,12 +174,14 @@ class RealtimeSession(LiveSession):
             try:
                 await self._handle(event)
             except CallError as error:
-                problem = error
+                problem = self._llm.profile.classify(error)
             except MISREAD:
                 problem = drift("a live event", "has an unexpected form", event)
             else:
                 continue
-            raise self._socket.clean(problem)
+            del event  # it may echo the key, and this frame is in the error's traceback
+            problem = self._socket.clean(problem)
+            raise problem
         if self._said is not None:
             reply, self._said = self._reply("".join(self._said)), None
             raise TruncatedStreamError("the live session closed in the middle of a turn", partial=reply.partial())
@@ -271,7 +265,7 @@ class RealtimeSession(LiveSession):
         if usage := optional(response, "usage", dict, "response") or optional(event, "usage", dict):
             reply.usage = read_usage(usage, ("input", "output"), "token_details")
         raw = f"{status}:{details['reason']}" if details.get("reason") else status
-        reply.finish(raw, _ENDINGS.get(raw if status == "incomplete" else status))
+        reply.finish(raw, self._llm.profile.finish_reasons.get(status) if status != "incomplete" else None)
         reply.require_usage = status == "completed" and self._llm.policy.require_usage
         try:
             if status == "failed":
@@ -289,7 +283,7 @@ class RealtimeSession(LiveSession):
         self._events += [*answer.tool_calls, TurnComplete(answer)]
 
     def _reply(self, text: str) -> Reply:
-        reply = Reply(self._llm.model, self._llm.origin)
+        reply = Reply(self._llm.model, self._llm.origin, profile=self._llm.profile)
         reply.text(text)
         return reply
 

@@ -2,41 +2,37 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from modelbay import (
-    CapabilityError,
-    LlmRequest,
-    LlmResponse,
-    Media,
-    Message,
-    Opaque,
-    OutputSchema,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-)
-from modelbay.wire import Json, ResponseShape, encode, translate_settings
+from modelbay import Call, CapabilityError, LlmRequest, Media, Message, Opaque, Reasoning, Text, ToolCall, ToolResult
+from modelbay.wire import Json, ResponseShape, encode, required, translate_settings
 
+from ._grounding import add_vendor_tools, put
 from ._llm import FamilyLlm, file_name, result_text
+from ._output import with_instruction
 from ._responses_shape import ResponsesShape
 
 _SETTING_NAMES = {
     "max_tokens": "max_output_tokens",
     "temperature": "temperature",
     "top_p": "top_p",
+    "logprobs": "top_logprobs",
     "reasoning_effort": None,
     "parallel_tool_calls": None,
     "stop": None,
 }
 _CHAT_SETTINGS = ("stop", "seed", "presence_penalty", "frequency_penalty")
+#: The fields of a request that the endpoint for counting its tokens takes.
+_COUNTED_FIELDS = frozenset(
+    {"model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning"}
+    | {"conversation", "previous_response_id", "personality", "truncation"}
+)
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
 class ResponsesLlm(FamilyLlm):
     """The Responses API, without state on the server: each request carries the whole conversation."""
 
+    api = "responses"
     path = "responses"
     shapes: Sequence[type[ResponseShape]] = (ResponsesShape,)
     valid_call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -45,6 +41,8 @@ class ResponsesLlm(FamilyLlm):
         for name in _CHAT_SETTINGS:
             if getattr(request, name) not in (None, ()):
                 raise CapabilityError(f"the Responses API has no `{name}`; leave it out, or set the option `api: chat`")
+        if request.output is not None and not self.enforces_schemas:
+            request = with_instruction(request, self.sent_schema(request.output).schema)
         body = {
             "model": self.model,
             "input": self._input(request.messages),
@@ -59,30 +57,36 @@ class ResponsesLlm(FamilyLlm):
             if request.tool_choice:
                 forced = request.forced_tool
                 body["tool_choice"] = {"type": "function", "name": forced} if forced else request.tool_choice
+        if request.vendor_tools:
+            add_vendor_tools(body, request.vendor_tools, self.tool_forms)
+        if request.logprobs is not None:
+            put(body, "include", ["message.output_text.logprobs"])
         if request.parallel_tool_calls is not None:
             body["parallel_tool_calls"] = request.parallel_tool_calls
-        if request.output is not None:
+        if request.output is not None and self.enforces_schemas:
             body["text"] = {"format": {"type": "json_schema", **self.json_schema(request.output)}}
-        if request.cache == "long" and self.host.caching == "breakpoints":
+        if request.cache == "long" and self.profile.caching == "breakpoints":
             body["prompt_cache_options"] = {"ttl": "12h"}
         if streaming:
             body["stream"] = True
         return body
+
+    @property
+    def enforces_schemas(self) -> bool:
+        # The servers that have only JSON mode on Chat Completions take a schema here.
+        return self.profile.output_mode != "prompt"
+
+    async def count_input_tokens(self, request: LlmRequest, call: Call) -> int:
+        body = {key: value for key, value in self.whole_body(request, call).items() if key in _COUNTED_FIELDS}
+        return required(await self.count_at(self.host.url("responses/input_tokens"), body, call), "input_tokens", int)
 
     def takes_back(self, reasoning: Reasoning) -> bool:
         """An item with only an id is looked up on the server."""
         item = reasoning.state.data if reasoning.state else {}
         return "id" in item and (self.host.store or "encrypted_content" in item or "content" in item)
 
-    def parse_output(self, response: LlmResponse, output: OutputSchema) -> Any:
-        answer = [
-            part
-            for part in response.message.parts
-            if type(part) is Text and not (part.state and part.state.data.get("phase") == "commentary")
-        ]
-        return super().parse_output(response.replace(message=Message.assistant(*answer)), output)
-
     def _reasoning(self, request: LlmRequest) -> Json:
+        self.check_effort(request.reasoning_effort)
         reasons = self.capabilities.reasoning
         if reasons is False:
             return {}
@@ -97,7 +101,7 @@ class ResponsesLlm(FamilyLlm):
 
     def _input(self, messages: Sequence[Message]) -> list[Json]:
         items: list[Json] = []
-        marks = self.host.caching == "breakpoints"
+        marks = self.profile.caching == "breakpoints"
         for message in messages:
             parts, marked = message.parts, marks and message.cache
             if len(parts) == 1 and type(part := parts[0]) is Text and part.state is None and not marked:
@@ -136,7 +140,9 @@ class ResponsesLlm(FamilyLlm):
                 items.append({"type": "reasoning", **state})
                 after_reasoning = True
             elif isinstance(part, Opaque):
-                items.append(state)
+                # The vendor is reported to refuse an image's `action`, although it sends one.
+                is_image = state.get("type") == "image_generation_call"
+                items.append({key: value for key, value in state.items() if not (is_image and key == "action")})
             elif isinstance(part, Media):
                 if part.state is None:  # The model's own image goes back in the item that made it.
                     raise CapabilityError(

@@ -4,17 +4,13 @@ from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any
 
-from modelbay import CallError, FinishReason, InvalidToolCallError, Reply
+from modelbay import CallError, FinishReason, InvalidToolCallError, Reply, Usage
 from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, holds, is_text, optional, required
 
-from ._errors import classify, cut_short, failure
+from ._errors import cut_short, failure, read_error
+from ._grounding import add_item_step, read_annotations, read_logprobs
 from ._usage import excuse_safety_stop, read_usage
 
-_INCOMPLETE = {
-    "max_output_tokens": FinishReason.MAX_TOKENS,
-    "content_filter": FinishReason.SAFETY,
-    **dict.fromkeys((None, "max_messages", "steered", "reasoning_deadline_exceeded"), FinishReason.OTHER),
-}
 _TERMINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 #: The events that add to an item, and that item's type.
 _DELTA_EVENTS = {
@@ -33,9 +29,12 @@ class _Item:
 
     Attributes:
         state: What goes back to the vendor. The reply holds this very dict, which is filled in later.
+        content: The parts of a finished message.
+        annotations: Those that a stream has sent for a message. The finished message's own win over them.
+        logprobs: The same for its log probabilities.
     """
 
-    __slots__ = ("block", "call", "fragments", "kind", "part", "state", "whole")
+    __slots__ = ("annotations", "block", "call", "content", "fragments", "kind", "logprobs", "part", "state", "whole")
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
@@ -45,6 +44,9 @@ class _Item:
         self.call: ToolBlock | None = None
         self.part: object = None
         self.whole = False
+        self.content: list[Json] = []
+        self.annotations: list[Json] = []
+        self.logprobs: list[Json] = []
 
 
 class ResponsesShape(ResponseShape):
@@ -64,7 +66,7 @@ class ResponsesShape(ResponseShape):
 
     @classmethod
     def error(cls, status: int, document: Any, headers: Mapping[str, str]) -> CallError | None:
-        return classify(status, document, headers)
+        return read_error(status, document, headers)
 
     def read(self, document: Json) -> None:
         self._conclude(document, required(document, "output", list))
@@ -84,12 +86,16 @@ class ResponsesShape(ResponseShape):
                 if item.fragments and part != item.part:
                     fragment = "\n\n" + fragment
                 item.part = part
+            elif document.get("logprobs"):
+                item.logprobs += document["logprobs"]
             self._add(item, fragment)
         elif kind in ("response.output_item.added", "response.output_item.done"):
             stated = required(document, "item", dict, kind)
             item = self._find(document, required(stated, "type", str, "item"), stated)
             if kind == "response.output_item.done":
                 self._settle(item, stated)
+        elif kind == "response.output_text.annotation.added":
+            self._find(document, "message").annotations.append(required(document, "annotation", dict, kind))
         elif kind in _TERMINAL_EVENTS:
             self.ended = True
             response = required(document, "response", dict, kind)
@@ -126,7 +132,8 @@ class ResponsesShape(ResponseShape):
             self._add(item, "")
         elif kind != "message":
             item.state.update(stated)
-            self.reply.opaque(item.state)
+            if not kind.endswith("_call"):  # a step is added once it is finished
+                self.reply.opaque(item.state)
         return item
 
     def _add(self, item: _Item, fragment: str) -> None:
@@ -151,13 +158,16 @@ class ResponsesShape(ResponseShape):
             self._call_cut |= stated.get("status") == "incomplete"
             item.call.state = self._replay_state(stated, "namespace")
         elif item.kind == "message":
-            self._catch_up(item, "".join(map(self._part_text, required(stated, "content", list, "message"))), stated)
+            item.content = required(stated, "content", list, "message")
+            self._catch_up(item, "".join(map(self._part_text, item.content)), stated)
             if item.block is not None and item.block.fragments:
                 item.block.state = self._replay_state(stated, "phase")
         elif item.kind == "reasoning":
             self._settle_reasoning(item, stated)
         else:
             item.state.update(stated)
+            if item.kind.endswith("_call") and not item.whole:
+                add_item_step(self.reply, item.state)
             if item.kind == "image_generation_call" and not item.whole and stated.get("result"):
                 image = b64decode(required(stated, "result", str, item.kind))
                 self.reply.media(f"image/{stated.get('output_format') or 'png'}", data=image, state={})
@@ -211,13 +221,40 @@ class ResponsesShape(ResponseShape):
                 raise drift("incomplete_details", "is missing, and another key has a reason", response)
             details = optional(response, "incomplete_details", dict) or {}
             reason = optional(details, "reason", str, "incomplete_details", {"reason"})
-            self._finish(f"{status}:{reason}" if reason else status, _INCOMPLETE.get(reason))
+            self._finish(f"{status}:{reason}" if reason else status)
         else:
-            self._finish(status, {"completed": FinishReason.STOP, "cancelled": FinishReason.OTHER}.get(status))
+            self._finish(status)
         excuse_safety_stop(reply, response)
+        self._count_searches(response)
 
-    def _finish(self, raw: str | None, reason: FinishReason | None) -> None:
-        self.reply.finish(raw, FinishReason.SAFETY if self._refused and reason else reason)
+    def _count_searches(self, response: Json) -> None:
+        """Where the vendor gives no count, it is that of the steps. Opening a page is no search."""
+        actions = [item.state.get("action") or {} for item in self._items if item.kind == "web_search_call"]
+        usage = self.reply.usage or Usage()
+        if actions and usage.searches is None:
+            stated = ((response.get("tool_usage") or {}).get("web_search") or {}).get("num_requests")
+            counted = sum(action.get("type", "search") == "search" for action in actions)
+            self.reply.usage = usage.replace(searches=stated if stated and type(stated) is int else counted)
+
+    def _add_grounding(self, item: _Item) -> None:
+        """Add a message's citations and log probabilities."""
+        start = offset = item.block.start if item.block else 0
+        citations, logprobs = [], []
+        for part in item.content:
+            citations += read_annotations(optional(part, "annotations", list, "message.content[]") or [], offset)
+            logprobs += optional(part, "logprobs", list, "message.content[]") or []
+            offset += len(self._part_text(part))
+        self.reply.citations += citations or read_annotations(item.annotations, start)
+        self.reply.logprobs += read_logprobs(logprobs or item.logprobs)
+
+    def _finish(self, raw: str | None, otherwise: FinishReason | None = None) -> None:
+        for item in self._items:
+            if item.kind == "message":
+                self._add_grounding(item)
+        self.reply.finish(raw, otherwise)
+        reason = self.reply.finish_reason
+        if self._refused and reason:
+            self.reply.finish_reason = FinishReason.SAFETY
         if reason is not FinishReason.STOP:
             return
         if self._call_cut or any(item.call and not (item.whole or item.fragments) for item in self._items):

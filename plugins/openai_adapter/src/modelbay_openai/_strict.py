@@ -1,11 +1,10 @@
 """OpenAI's strict mode: rewrites a schema for it, and takes the rewrite back out of the answer."""
 
 import re
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from modelbay import CapabilityError, InvalidRequestError
-from modelbay.wire import MISREAD, Json, encode, follow_ref, inline_root, parse_json
+from modelbay import CapabilityError
+from modelbay.wire import Json, SchemaPath, cached_rewrite, encode, follow_ref, inline_root, map_subschemas, move_refs
 
 #: The one property of the object that is put round a schema of another type.
 WRAPPER = "value"
@@ -18,6 +17,13 @@ _UNSUPPORTED = frozenset(
 _FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _DEFINITIONS = ("$defs", "definitions")
+_UNIONS = ("anyOf", "oneOf", "allOf")
+_STRICT_REFERENCE = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
+#: Strict mode's limits on the whole schema.
+_MAX_DEPTH = 10
+_MAX_PROPERTIES = 5000
+_MAX_ENUM_VALUES = 1000
+_MAX_CHARACTERS = 120_000
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
 
 
@@ -31,12 +37,14 @@ class Rewrite(NamedTuple):
     Attributes:
         obstacle: What keeps it from being strict, if anything does.
         source: The schema with an object at its root, before it was made strict.
+        adds_nulls: Whether an optional property became one that is required and may be null.
     """
 
     schema: Json
     obstacle: str | None
     source: Json
     wrapped: bool
+    adds_nulls: bool = False
 
     def strict_schema(self, owner: str) -> Json:
         if self.obstacle:
@@ -45,76 +53,116 @@ class Rewrite(NamedTuple):
 
     def without_added_nulls(self, value: Any) -> Any:
         """`value` without the nulls that stand for optional properties left out."""
-        return value if self.obstacle else _restore(value, self.source, self.source)
+        return _restore(value, self.source, self.source) if self.adds_nulls else value
 
 
+@cached_rewrite
 def rewrite(schema: Json) -> Rewrite:
-    try:
-        return _rewrite(encode(schema))
-    except MISREAD:
-        raise InvalidRequestError("a strict schema is no valid JSON Schema, or is nested too deeply") from None
-
-
-@lru_cache(maxsize=512)
-def _rewrite(encoded: bytes) -> Rewrite:
-    source = inline_root(parse_json(encoded))
-    if wrapped := source.get("type", "object" if "properties" in source else None) != "object":
+    source = inline_root(_with_items(schema, SchemaPath()))
+    wrapped = source.get("type", "object" if "properties" in source else None) != "object"
+    if wrapped:
         source = _wrap(source)
+    walk = _StrictWalk(source)
     try:
-        return Rewrite(_strict(source, "$", source), None, source, wrapped)
+        return Rewrite(walk.run(), None, source, wrapped, walk.adds_nulls)
     except NotStrictError as error:
         return Rewrite(source, str(error), source, wrapped)
 
 
-def _wrap(schema: Json) -> Json:
-    def moved(node: Any) -> Any:
-        if type(node) is list:
-            return [moved(item) for item in node]
-        if type(node) is not dict:
-            return node
-        node = {key: moved(value) for key, value in node.items()}
-        target = node.get("$ref")
-        if type(target) is str and (steps := target.split("/"))[0] == "#" and not set(steps[1:2]) & set(_DEFINITIONS):
-            node["$ref"] = f"#/properties/{WRAPPER}{target[1:]}"
+@cached_rewrite
+def with_items(schema: Json) -> Json:
+    """`schema` with `items` on every list, a tuple too. Strict or not, the vendor refuses one without."""
+    result: Json = _with_items(schema, SchemaPath())
+    return result
+
+
+def _with_items(node: Any, path: SchemaPath) -> Any:
+    if type(node) is not dict:
         return node
-
-    inner = moved(schema)
-    outer = {key: inner.pop(key) for key in (*_DEFINITIONS, "$schema") if key in inner}
-    return {**outer, "type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER]}
+    node = map_subschemas(node, path, _with_items)
+    return {**node, "items": node.get("items", {})} if "array" in _types(node) else node
 
 
-def _strict(node: Any, path: str, root: Json) -> Json:
-    _check_expressible(node, path, root)
-    # `discriminator` only speeds up a `oneOf`, and a default of null says nothing once the key is required.
-    strict = {k: v for k, v in node.items() if k != "discriminator" and (k != "default" or v is not None)}
-    if _LOOKAROUND.search(node.get("pattern", "")):  # which the vendor refuses
-        strict["description"] = f"{node.get('description', '')}\nMust match: {strict.pop('pattern')}".lstrip()
-    for key in _DEFINITIONS:
-        if key in node:
-            strict[key] = {name: _strict(child, f"{path}.{key}.{name}", root) for name, child in node[key].items()}
-    for key in ("anyOf", "oneOf", "allOf"):
-        if key in node:
-            branches = enumerate(strict.pop(key))
-            strict["anyOf"] = [_strict(branch, f"{path}.{key}[{index}]", root) for index, branch in branches]
-    if "$ref" in strict and len(strict) > 1:
-        # Strict mode allows no keyword beside a reference.
-        strict["anyOf"] = [{"$ref": strict.pop("$ref")}]
-    if "items" in node:
-        strict["items"] = _strict(node["items"], f"{path}.items", root)
-    if _is_object(node):
-        properties = strict["properties"] = {}
-        for name, child in node.get("properties", {}).items():
-            properties[name] = _strict(child, f"{path}.properties.{name}", root)
-            if _gains_null(name, node, root):
-                properties[name] = _nullable(properties[name])
-        strict.update(type=node.get("type", "object"), required=list(properties), additionalProperties=False)
-    return strict
+def _wrap(schema: Json) -> Json:
+    """References to the old root would point into a property, which strict mode refuses, so they get a definition."""
+    outer = {key: schema[key] for key in (*_DEFINITIONS, "$schema") if key in schema}
+    inner = {key: value for key, value in schema.items() if key not in outer}
+    name = "Value"
+    while name in outer.get("$defs", {}):
+        name += "_"
+
+    def moved(reference: str) -> str:
+        steps = reference.split("/")
+        is_inner = steps[0] == "#" and not set(steps[1:2]) & set(_DEFINITIONS)
+        return f"#/$defs/{name}{reference[1:]}" if is_inner else reference
+
+    if move_refs(schema, moved) != schema:
+        outer["$defs"] = {**outer.get("$defs", {}), name: inner}
+        inner = {"$ref": "#"}
+    return move_refs({**outer, "type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER]}, moved)
 
 
-def _check_expressible(node: Any, path: str, root: Json) -> None:
+class _StrictWalk:
+    """Makes one schema strict, and adds up what the vendor limits."""
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._names: list[str] = []
+        self._values: list[object] = []
+        self.adds_nulls = False
+
+    def run(self) -> Json:
+        strict = self._visit(self._root, SchemaPath())
+        if len(self._names) > _MAX_PROPERTIES:
+            raise NotStrictError(f"$ has more than {_MAX_PROPERTIES:,} properties")
+        if len(self._values) > _MAX_ENUM_VALUES:
+            raise NotStrictError(f"$ has more than {_MAX_ENUM_VALUES:,} enum values")
+        if sum(len(str(word)) for word in (*self._names, *self._values)) > _MAX_CHARACTERS:
+            raise NotStrictError(f"$ has more than {_MAX_CHARACTERS:,} characters in its names and enum values")
+        return strict
+
+    def _visit(self, node: Any, path: SchemaPath) -> Json:
+        _check_expressible(node, path, self._root)
+        strict = map_subschemas(node, path, self._visit, (*_DEFINITIONS, *_UNIONS, "items", "properties"))
+        strict.pop("discriminator", None)  # it only speeds up a `oneOf`
+        # The vendor refuses a lookaround and is reported to refuse a default, so the model is told in words.
+        if _LOOKAROUND.search(node.get("pattern", "")):
+            _describe(strict, f"Must match: {strict.pop('pattern')}")
+        if strict.pop("default", None) is not None:
+            _describe(strict, f"Default: {encode(node['default']).decode()}")
+        for key in _UNIONS:
+            if key in strict:
+                strict["anyOf"] = strict.pop(key)
+        self._values += node.get("enum", ())
+        if "type" not in node and _literals(node):
+            types = list(dict.fromkeys(_JSON_TYPES.get(type(value), "null") for value in _literals(node)))
+            strict["type"] = types[0] if len(types) == 1 else types
+        if "$ref" in strict and len(strict) > 1:
+            # Strict mode allows no keyword beside a reference.
+            strict["anyOf"] = [{"$ref": strict.pop("$ref")}]
+        if _is_object(node):
+            properties = strict.setdefault("properties", {})
+            self._names += properties
+            for name in properties:
+                if _gains_null(name, node, self._root):
+                    properties[name] = _nullable(properties[name])
+                    self.adds_nulls = True
+            strict.update(type=node.get("type", "object"), required=list(properties), additionalProperties=False)
+        return strict
+
+
+def _describe(node: Json, remark: str) -> None:
+    node["description"] = f"{node.get('description', '')}\n{remark}".lstrip()
+
+
+def _literals(node: Json) -> list[Any]:
+    return [node["const"]] if "const" in node else list(node.get("enum", ()))
+
+
+def _check_expressible(node: Any, path: SchemaPath, root: Json) -> None:
     if type(node) is not dict:
         raise NotStrictError(f"{path} has no type")
-    unions = node.keys() & {"anyOf", "oneOf", "allOf", "$ref"}
+    unions = node.keys() & {*_UNIONS, "$ref"}
     if unsupported := _UNSUPPORTED.intersection(node):
         raise NotStrictError(f"{path} uses {min(unsupported)}")
     if len(unions) > 1 or len(node.get("allOf", ())) > 1 or (unions and (_is_object(node) or node is root)):
@@ -123,18 +171,25 @@ def _check_expressible(node: Any, path: str, root: Json) -> None:
         raise NotStrictError(f"{path} has the format {node['format']!r}")
     if not (unions or node.keys() & {"type", "properties", "enum", "const"}):
         raise NotStrictError(f"{path} has no type")
-    if "array" in _types(node) and "items" not in node:
+    if "array" in _types(node) and not (node["items"] and type(node["items"]) is dict):
         raise NotStrictError(f"{path} is a list of anything")
     if "$ref" in node and not follow_ref(root, node["$ref"]):
         raise NotStrictError(f"{path} refers to something outside the schema")
+    if not _STRICT_REFERENCE.fullmatch(node.get("$ref", "#")):
+        raise NotStrictError(f"{path} refers to something that is no definition")
+    for value in _literals(node):
+        if type(value) in (dict, list) or (type(value) is str and ('"' in value or "\n" in value)):
+            raise NotStrictError(f"{path} has a constant that is an object, a list, or text with a quote or line break")
     if _is_object(node):
+        if path.steps.count("properties") >= _MAX_DEPTH:
+            raise NotStrictError(f"{path} is nested in more than {_MAX_DEPTH} levels of objects")
         others = node.get("additionalProperties", "properties" not in node)
         if others is not False or not node.get("properties", {}).keys() >= set(node.get("required", ())):
             raise NotStrictError(f"{path} is a free-form map")
 
 
 def _nullable(schema: Json) -> Json:
-    notes: Json = {key: schema[key] for key in ("title", "description", "default") if key in schema}
+    notes: Json = {key: schema[key] for key in ("title", "description") if key in schema}
     rest = {key: value for key, value in schema.items() if key not in notes}
     return {**notes, "anyOf": [*(rest["anyOf"] if rest.keys() == {"anyOf"} else [rest]), {"type": "null"}]}
 

@@ -8,7 +8,15 @@ _DETAIL_NAMES = {
     "written": ("cache_write_tokens", "created_cache_tokens", "cache_creation_input_tokens"),
     "reasoning": ("reasoning_tokens",),
 }
-_KNOWN = frozenset({"total_tokens", *(name for names in _DETAIL_NAMES.values() for name in names)})
+#: Where the usage has the number of web searches: an object, and its key.
+_SEARCH_COUNTS = {
+    "server_tool_use": "web_search_requests",
+    "server_tool_use_details": "web_search_requests",
+    "server_side_tool_usage_details": "web_search_calls",
+}
+_KNOWN = frozenset(
+    {"total_tokens", "num_search_queries", *(name for names in _DETAIL_NAMES.values() for name in names)}
+)
 _holds_counts = holds("total_tokens", "prompt_tokens", "input_tokens")
 
 
@@ -21,23 +29,20 @@ def read_usage(usage: Json, sides: tuple[str, str], details: str, earlier: Usage
     of_input = optional(usage, f"{taken}_{details}", dict, "usage") or {}
     of_output = optional(usage, f"{made}_{details}", dict, "usage") or {}
     reasoning = _detail("reasoning", of_output, usage)
+    cached, written = _detail("cached", of_input, usage), _detail("written", of_input, usage)
     if input_tokens is not None and output_tokens is not None:
         if input_tokens < 0 or output_tokens < 0:
             raise drift("usage", "has a negative count", usage)
-        # Some servers leave reasoning or audio out of its side, and count it in the total alone.
+        # Some servers count reasoning, audio or cached tokens in the total alone. Gemini does not even say which.
         total = usage.get("total_tokens")
-        if type(total) is int and (uncounted := total - input_tokens - output_tokens):
-            if uncounted == reasoning:
-                output_tokens += uncounted
-            elif uncounted == of_input.get("audio_tokens"):
+        if type(total) is int and (uncounted := total - input_tokens - output_tokens) > 0:
+            if uncounted != reasoning and uncounted in (of_input.get("audio_tokens"), (cached or 0) + (written or 0)):
                 input_tokens += uncounted
-    counts = (
-        input_tokens,
-        output_tokens,
-        _detail("cached", of_input, usage),
-        reasoning,
-        _detail("written", of_input, usage),
-    )
+            else:
+                output_tokens += uncounted
+    lifetimes = optional(of_input, "cache_write_tokens_details", dict, "usage")
+    written_long = optional(lifetimes, "ttl_12h_tokens", int, "usage") if lifetimes else None
+    counts = (input_tokens, output_tokens, cached, reasoning, written, written_long, _searches(usage))
     if earlier is None:
         return Usage(*counts)
     names = Usage.__struct_fields__[: len(counts)]
@@ -48,6 +53,13 @@ def excuse_safety_stop(reply: Reply, last: Json) -> None:
     """Let a safety stop go without counts, unless the reply's `last` document has them under another name."""
     if reply.finish_reason is FinishReason.SAFETY:
         reply.require_usage &= reply.usage is None and any(map(_holds_counts, last.values()))
+
+
+def _searches(usage: Json) -> int | None:
+    for holder, key in _SEARCH_COUNTS.items():
+        if holder in usage and type(usage[holder]) is dict:
+            return optional(usage[holder], key, int, f"usage.{holder}")
+    return optional(usage, "num_search_queries", int, "usage")
 
 
 def _detail(kind: str, details: Json, usage: Json) -> int | None:
