@@ -48,18 +48,24 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def servers(session: nox.Session) -> None:
-    """Put llama.cpp, Vault, Valkey and a small model in .servers/, where the tests find them. Needs micromamba."""
-    programs = SERVERS / "programs"
-    if not all((programs / "bin" / name).exists() for name in ("llama-server", "vault", "valkey-server")):
-        create = [
-            "create",
-            "--yes",
-            "--quiet",
-            f"--prefix={programs.resolve()}",
-            "--override-channels",
-            "--channel=conda-forge",
-        ]
-        session.run("micromamba", *create, "llama.cpp", "vault", "valkey-server", external=True)
+    """Put llama.cpp, Ollama, Vault, Valkey and small models in .servers/, for the tests. Needs micromamba."""
+    # Ollama has a prefix of its own, since it brings another build of llama.cpp's libraries.
+    wanted = {
+        "programs": {"llama-server": "llama.cpp", "vault": "vault", "valkey-server": "valkey-server"},
+        "ollama": {"ollama": "ollama=*=cpu*"},
+    }
+    for folder, packages in wanted.items():
+        prefix = (SERVERS / folder).resolve()
+        if not all((prefix / "bin" / program).exists() for program in packages):
+            create = [
+                "create",
+                "--yes",
+                "--quiet",
+                f"--prefix={prefix}",
+                "--override-channels",
+                "--channel=conda-forge",
+            ]
+            session.run("micromamba", *create, *packages.values(), external=True)
     session.install("gguf", "huggingface-hub", "ml-dtypes", "safetensors")
     session.run("python", "scripts/prepare_model.py", SERVERS)
 

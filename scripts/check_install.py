@@ -58,9 +58,12 @@ def check(name: str) -> None:
             getattr(modelbay, export)
         return
     assert listed, "modelbay lists nothing of it"
-    assert listed == distribution.entry_points.names, f"modelbay lists {listed}"
-    for entry_point in distribution.entry_points:
+    with_hooks = [entry_point for entry_point in distribution.entry_points if entry_point.group != "modelbay.commands"]
+    assert listed == {entry_point.name for entry_point in with_hooks}, f"modelbay lists {listed}"
+    for entry_point in with_hooks:
         assert any(hook.startswith("modelbay_") for hook in dir(entry_point.load())), f"{entry_point} has no hooks"
+    for entry_point in distribution.entry_points.select(group="modelbay.commands"):
+        assert callable(entry_point.load()), f"{entry_point} is no function"
 
 
 if __name__ == "__main__":

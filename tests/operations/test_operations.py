@@ -104,7 +104,7 @@ def test_an_outage_stops_the_batches_and_keeps_what_was_paid_for():
         (lambda vectors: vectors[1:], "1 vectors for 2 texts"),
         (lambda vectors: [vectors[0], [math.nan, 1]], "NaN"),
         (lambda vectors: [vectors[0], [-math.inf, 1]], "NaN"),
-        (lambda vectors: [vectors[0], [0, 0]], "all zeros"),
+        (lambda vectors: [vectors[0], [0, -0.0]], "all zeros"),
         (lambda vectors: [vectors[0], [1]], "different lengths"),
         (lambda vectors: [vectors[0], [None, 1]], "no list of numbers"),
     ],

@@ -76,9 +76,12 @@ async def live(llm):
         await session.send("Hi")
 
 
-async def cancelled(llm):
-    async with asyncio.timeout(0.05):
-        await llm.agenerate("Hi")
+def cancelled(operation):
+    async def under_a_timeout(llm):
+        async with asyncio.timeout(0.03):
+            await operation(llm)
+
+    return under_a_timeout
 
 
 OPERATIONS = [
@@ -134,7 +137,7 @@ async def test_no_failed_call_leaks(model, vendor, closed_port, monkeypatch, pro
         assert await leaks(llm, OPERATIONS) == []
     assert LEAK.search(str(vendor.requests[0].headers))
     vendor.play(Canned(end="stall"))
-    assert await leaks(llm, [cancelled, lambda llm: stream(llm, timeout=0.05)]) == []
+    assert await leaks(llm, [*map(cancelled, OPERATIONS), lambda llm: stream(llm, timeout=0.05)]) == []
     assert await leaks(model(provider, opts | {"base_url": f"http://127.0.0.1:{closed_port}"}), OPERATIONS) == []
     monkeypatch.setenv("LEAK_TEST_PROXY", f"http://user:{CANARY}@127.0.0.1:{closed_port}")
     assert (

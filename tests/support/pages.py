@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from modelbay.testing import Canned, LoopbackVendor
 
+_NAMES = ("fast", "smart", "backup", "vectors", "reranker")
 _FENCE = re.compile(
     r"^(?P<skip> *<!-- not run: .+ -->\n)?( *)```(?P<info>\w.*)\n(?P<code>(?:.*\n)*?)\2```$", re.MULTILINE
 )
@@ -44,8 +45,15 @@ def example_of(schema):
 def plausible(request):
     """A Chat Completions reply that fits the request: a tool call, JSON of the schema, or a sentence."""
     if request.method == "GET":
-        return Canned.json({"data": [{"id": f"{name}-model"} for name in ("fast", "smart", "backup")]})
+        return Canned.json({"data": [{"id": f"{name}-model"} for name in _NAMES]})
     body = request.json
+    usage = {"prompt_tokens": 14, "total_tokens": 14}
+    if "input" in body:
+        data = [{"index": index, "embedding": [0.6, 0.8]} for index in range(len(body["input"]))]
+        return Canned.json({"model": body["model"], "data": data, "usage": usage})
+    if "documents" in body:
+        results = [{"index": index, "relevance_score": 1 / (index + 1)} for index in range(len(body["documents"]))]
+        return Canned.json({"results": results[: body.get("top_n")], "usage": usage})
     message, reason = {"role": "assistant", "content": "The capital of France is Paris."}, "stop"
     if body.get("tools") and body["messages"][-1]["role"] != "tool":
         tool = body["tools"][0]["function"]
@@ -69,7 +77,7 @@ def run(page):
     sys.path.insert(0, "")
     with LoopbackVendor(plausible) as vendor, asyncio.Runner() as runner:
         entry = {"provider": "openai-compatible", "opts": {"base_url": f"{vendor.url}/v1"}}
-        entries = [{"name": name, "target": f"{name}-model", **entry} for name in ("fast", "smart", "backup")]
+        entries = [{"name": name, "target": f"{name}-model", **entry} for name in _NAMES]
         Path("catalog.yaml").write_text(json.dumps(entries))
         namespace = {"__name__": "__main__"}
         for block in blocks(page):

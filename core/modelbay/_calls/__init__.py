@@ -14,6 +14,7 @@ from ._member import Member, Standing
 from ._observer import CallRecord, Observer
 from ._policy import Policy, Seconds, Timeouts
 from ._profiles import ProfileTable
+from ._redaction import clean_unexpected
 from ._retries import DEFAULT_BACKOFF_SECONDS, RetryBudget, retry_delay
 from ._state import State
 from ._tags import Tags
@@ -46,6 +47,7 @@ __all__ = [
     "Tags",
     "Timeouts",
     "UsualTimes",
+    "clean_unexpected",
     "overdue_after",
     "record_failure",
     "retry_delay",

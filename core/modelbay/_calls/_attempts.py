@@ -76,7 +76,7 @@ def _attempt(
         seconds=time() - started,
         usage=usage,
         notes=call.notes,
-        owner=policy.owner,
+        owner=call.owner or policy.owner,
         tenant=policy.tenant,
         price=policy.price,
         estimated_output_tokens=estimate,

@@ -62,6 +62,7 @@ class Call(Struct, eq=False):
     Attributes:
         name: The name that the caller asked for.
         tags: The caller's own labels. No adapter may send them.
+        owner: Who pays for the call in place of the entries' own `owner`, if a wrapper says so, as the gateway does.
         deadline: When this part of the call must end, on the event loop's clock.
         caller_deadline: When the caller's own `timeout` ends.
         time_allowed: The length of the timeout that `deadline` is the end of.
@@ -84,6 +85,7 @@ class Call(Struct, eq=False):
     name: str
     output: Output | None = None
     tags: dict[str, str] = {}
+    owner: str | None = None
     deadline: float = math.inf
     caller_deadline: float = math.inf
     time_allowed: float = math.inf

@@ -53,6 +53,7 @@ def _check_numbers(result: Embeddings) -> None:
     if b"\x7f" in last_bytes or b"\xff" in last_bytes:
         raise DriftError("a vector of the reply holds NaN or infinity")
     zeros = bytes(result.dimensions)
+    last_bytes = last_bytes.replace(b"\x80", b"\0")  # minus zero
     if any(last_bytes.startswith(zeros, start) for start in range(0, len(last_bytes), result.dimensions)):
         raise DriftError("a vector of the reply is all zeros")
 

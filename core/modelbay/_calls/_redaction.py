@@ -11,6 +11,7 @@ from modelbay.secrets import redact
 
 _MAX_MESSAGE_CHARS = 2000
 _MAX_CODE_CHARS = 100
+_FRAMES_NOTE = "Raised in the adapter, whose frames are left out since they hold secrets:"
 
 
 def clean(error: CallError, secrets: list[str]) -> CallError:
@@ -27,7 +28,10 @@ def clean_unexpected(error: BaseException, secrets: list[str]) -> None:
     if isinstance(error, Exception):
         trace = redact("".join(traceback.format_exception(error)), secrets)
         error.args = tuple(_redacted(argument, secrets) for argument in error.args)
-        error.add_note(f"Raised in the adapter, whose frames are left out since they hold secrets:\n{trace}")
+        notes = [redact(note, secrets) for note in getattr(error, "__notes__", ())]
+        if not any(note.startswith(_FRAMES_NOTE) for note in notes):
+            notes.append(f"{_FRAMES_NOTE}\n{trace}")
+        error.__notes__ = notes
     _drop_frames(error)
 
 

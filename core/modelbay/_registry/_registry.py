@@ -157,6 +157,11 @@ class LlmRegistry:
             raise UsageError(f"the provider {provider[:80]!r} is not permitted. {hint}")
         return options_schema(factories[provider].options)
 
+    def plugin_options(self, plugin: str) -> Any:
+        """The validated `opts` of a plugin under the catalog that is serving, or `None` if it does not permit it."""
+        permitted = self._table.builder.boot.permitted.plugins if self._table.builder else {}
+        return permitted[plugin].options if plugin in permitted else None
+
     def probe(self, *, timeout: float = 10.0) -> list[ProbeResult]:
         """Ask, concurrently and without generating, whether each model that has been built can be called."""
         return self.runtime.run(self.aprobe(timeout=timeout))

@@ -17,6 +17,7 @@ _Text = Annotated[str, Meta(min_length=1)]
 ErrorKind = Literal[
     "authentication",
     "context_length",
+    "invalid_output",
     "invalid_request",
     "invalid_tool_call",
     "model_not_found",
@@ -29,6 +30,7 @@ ErrorKind = Literal[
 _ERROR_CLASSES: dict[ErrorKind, type[CallError]] = {
     "authentication": _errors.AuthenticationError,
     "context_length": _errors.ContextLengthError,
+    "invalid_output": _errors.InvalidOutputError,
     "invalid_request": _errors.InvalidRequestError,
     "invalid_tool_call": _errors.InvalidToolCallError,
     "model_not_found": _errors.ModelNotFoundError,

@@ -20,6 +20,8 @@ from ._transport import MAX_BODY_BYTES, HttpRequest, HttpResponse, Transport
 #: What a broken connection raises.
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
+#: Some servers never answer a websocket's CLOSE.
+_CLOSING = aiohttp.ClientWSTimeout(ws_close=1.0)
 _NEVER_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
 #: OpenSSL's codes for a certificate whose authority is unknown.
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
@@ -70,7 +72,7 @@ class AiohttpTransport(Transport):
     async def websocket(self, url: URL, headers: Mapping[str, str]) -> aiohttp.ClientWebSocketResponse:
         session = await self._runtime.resource("websocket", _websocket_session)
         return await session.ws_connect(
-            url, headers=headers, max_msg_size=MAX_BODY_BYTES, ssl=self._tls, proxy=self._proxy
+            url, headers=headers, max_msg_size=MAX_BODY_BYTES, ssl=self._tls, proxy=self._proxy, timeout=_CLOSING
         )
 
 

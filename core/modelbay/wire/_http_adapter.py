@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import aiohttp
 from yarl import URL
 
-from modelbay._calls import BaseLlm, Call
+from modelbay._calls import BaseLlm, Call, clean_unexpected
 from modelbay._values import AuthenticationError, CallError, Json, encode
 from modelbay.secrets import Secret, secrets_in
 
@@ -179,11 +179,15 @@ class HttpAdapter(BaseLlm, ABC, Generic[OptionsT]):
                 failure = self.clean(self.profile.classify(error))
             except NETWORK_ERRORS as error:
                 failure = self.clean(connection_error(error, url))
+            except BaseException as error:
+                headers = refused = None  # this frame is in the error's traceback
+                clean_unexpected(error, list(self.values_to_redact()))
+                raise
             if refused is not None or not isinstance(failure, AuthenticationError) or call.shown:
                 break
             refused = headers or {}
             await self.renew_credentials(sent_at)
-        del headers, refused  # this frame is in the error's traceback
+        del headers, refused
         if isinstance(failure, AuthenticationError):
             failure.reworded(
                 ". ".join([failure.message, *filter(None, (secret.reread_failure for secret in self._secrets))])
