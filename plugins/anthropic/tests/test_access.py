@@ -3,8 +3,11 @@ import sys
 
 import pytest
 
-from modelbay import CatalogError, ModelNotFoundError
+from modelbay import CatalogError, ContextLengthError, ModelNotFoundError
 from modelbay.testing import Canned
+from modelbay.wire import HttpLlm, HttpOptions
+from modelbay_anthropic import MessagesShape
+from support.anthropic_replies import error, message, text
 
 
 def test_a_key_in_the_environment_is_not_picked_up(boot, claude, vendor, monkeypatch):
@@ -37,3 +40,24 @@ def test_no_sdk_and_nothing_of_googles_is_imported():
     code = "import sys, modelbay_anthropic as m; m.AnthropicOptions(api_key='literal:k'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"anthropic", "modelbay_vertex", "google.auth"}.isdisjoint(modules)
+
+
+class OtherHost(HttpLlm):
+    shapes = (MessagesShape,)
+
+    def url(self, streaming):
+        return self.options.base_url
+
+    def body(self, request, streaming):
+        return {}
+
+
+def test_the_shape_serves_an_adapter_that_has_no_table(vendor):
+    vendor.play(Canned.json(message(text())), Canned.json(error("invalid_request_error", "prompt is too long"), 400))
+    llm = OtherHost("claude", HttpOptions(base_url=vendor.url))
+    try:
+        assert llm.generate("Hi").finish_reason == "stop"
+        with pytest.raises(ContextLengthError):
+            llm.generate("Hi")
+    finally:
+        llm.runtime.close()

@@ -131,3 +131,10 @@ def test_documents_are_cited(claude, vendor, ask):
     body = vendor.requests[0].json
     assert [block["citations"] for block in body["messages"][0]["content"][1:]] == [{"enabled": True}] * 2
     assert faults_in(body) == []
+
+
+@pytest.mark.parametrize("before", [[], [use(call_id="rewritten")]])
+def test_a_result_whose_id_names_no_use_is_still_one_step(claude, vendor, before):
+    vendor.play(answering(message(*before, result([HIT]), text())))
+    (step,) = claude().generate("Hi").steps
+    assert (step.tool, step.sources[0].url) == ("web_search", URL)

@@ -9,7 +9,7 @@ from support.anthropic_types import faults_in
 from support.google_tokens import key_file, token_server
 
 MODELS = "/v1/projects/acme/locations/us-east5/publishers/anthropic/models"
-TARGET = "claude-sonnet-4-5@20250929"
+TARGET = "claude-haiku-4-5@20251001"
 
 
 @pytest.fixture

@@ -32,9 +32,8 @@ def modelbay_provider_factory(provider: str) -> ProviderFactory[AnthropicOptions
 
 
 def _build(model: str, options: AnthropicOptions) -> AnthropicLlm:
-    if options.project is None:
+    if options.cloud is None:
         return AnthropicLlm(model, options)
-    from ._vertex import AnthropicVertexLlm, VertexOptions
+    from ._vertex import AnthropicVertexLlm
 
-    assert isinstance(options, VertexOptions)
-    return AnthropicVertexLlm(model, options)
+    return AnthropicVertexLlm(model, options, options.cloud)

@@ -1,5 +1,6 @@
 """Citations, and the steps of the tools that Anthropic runs, as typed values."""
 
+from collections import defaultdict
 from typing import Any
 
 from modelbay import Citation, LlmResponse, Opaque, VendorStep
@@ -33,22 +34,26 @@ def with_steps(response: LlmResponse) -> LlmResponse:
     parts = list(response.message.parts)
     if Opaque not in map(type, parts):
         return response
-    positions: dict[str, int] = {}
+    by_id: dict[str, int] = {}
+    #: For each tool, the positions of the uses that have no result yet.
+    waiting: dict[str, dict[int, None]] = defaultdict(dict)
     for position, part in enumerate(parts):
         if type(part) is not Opaque:
             continue
         block = part.state.data
         kind = block["type"]
         if kind.endswith("_tool_use"):
-            positions[_text(block, "id")] = position
-            parts[position] = VendorStep(part.state, _tool(_text(block, "name")), _input(block))
+            tool = _tool(_text(block, "name"))
+            parts[position] = VendorStep(part.state, tool, _input(block))
+            by_id[_text(block, "id")] = position
+            waiting[tool][position] = None
         elif kind.endswith("_tool_result"):
-            # Without a position, the use was in an earlier message, which waited for one of the caller's tools.
-            used_at = positions.get(_text(block, "tool_use_id"), position)
+            tool = _tool(kind.removesuffix("_tool_result"))
+            # Where ids have been rewritten, the order tells. With no use at all, that was in an earlier message.
+            used_at = by_id.get(_text(block, "tool_use_id"), next(iter(waiting[tool]), position))
+            waiting[tool].pop(used_at, None)
             step = parts[used_at]
-            if not isinstance(step, VendorStep):
-                step = VendorStep(part.state, _tool(kind.removesuffix("_tool_result")))
-            parts[used_at] = _with_result(step, block)
+            parts[used_at] = _with_result(step if isinstance(step, VendorStep) else VendorStep(part.state, tool), block)
     return response.replace(message=response.message.replace(parts=tuple(parts)))
 
 

@@ -175,7 +175,7 @@ def _media(media: Media, cited: bool | None) -> Json:
 
 def is_text_document(media: Media) -> bool:
     mime_type = _plain_type(media)
-    return mime_type.startswith("text/") or mime_type == "application/json"
+    return mime_type.startswith("text/") or mime_type in ("application/json", "application/xml", "application/yaml")
 
 
 def _plain_type(media: Media) -> str:

@@ -245,7 +245,7 @@ class MessagesShape(ResponseShape):
     def _check_counts(self) -> None:
         counts = self._counts
         if self.reply.finish_reason is FinishReason.SAFETY:
-            # Drift falls back, and a refusal must not merely for lack of counts.
+            # A refusal may come without counts. Calling that drift would send the refused prompt to a fallback.
             optional(self._counts_holder, "usage", dict, known=_HOLDER_KEYS)
             for key in _TOTALS:
                 optional(counts, key, int, "usage", {*_TOTALS, *_CACHE_COUNTS})

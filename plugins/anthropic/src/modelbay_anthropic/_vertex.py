@@ -5,21 +5,21 @@ from pathlib import Path
 
 from modelbay import Call, LlmRequest, Message
 from modelbay.wire import Json
-from modelbay_vertex import GoogleCloudAuth, GoogleCloudOptions
+from modelbay_vertex import GoogleCloudCredentials, GoogleCloudOptions
 
 from ._llm import AnthropicLlm
 from ._options import AnthropicOptions
 from ._profile import MESSAGES_ROWS, ClaudeProfile, ClaudeTable
 
 
-class VertexOptions(GoogleCloudOptions, AnthropicOptions):
-    pass
-
-
-class AnthropicVertexLlm(GoogleCloudAuth[VertexOptions], AnthropicLlm):
-    options: VertexOptions
+class AnthropicVertexLlm(AnthropicLlm):
     profiles = ClaudeTable(ClaudeProfile, MESSAGES_ROWS, Path(__file__).with_name("vertex.toml"))
     sampling_version = "vertex-2023-10-16"
+
+    def __init__(self, model: str, options: AnthropicOptions, cloud: GoogleCloudOptions) -> None:
+        super().__init__(model, options)
+        self.auth = GoogleCloudCredentials(cloud, self.proxy_for)
+        self._models_url = f"{cloud.root_url}/v1/{cloud.parent}publishers/anthropic/models"
 
     def url(self, streaming: bool) -> str:
         return self._url_of(self._segment, "streamRawPredict" if streaming else "rawPredict")
@@ -45,4 +45,4 @@ class AnthropicVertexLlm(GoogleCloudAuth[VertexOptions], AnthropicLlm):
         return "the model counted tokens"
 
     def _url_of(self, segment: str, method: str) -> str:
-        return f"{self.options.root_url}/v1/{self.options.parent}publishers/anthropic/models/{segment}:{method}"
+        return f"{self._models_url}/{segment}:{method}"

@@ -47,9 +47,10 @@ class EventStreamFraming:
                 self._needed = length
                 break
             headers = frame[_PRELUDE.size : payload_at]
+            # Most frames repeat an earlier one's headers, so botocore need not parse them again.
             name = self._names.get(headers)
-            if name and crc32(frame[:-4]) == int.from_bytes(frame[-4:]):
-                events.append((name, frame[payload_at:-4]))
+            if name and crc32(frame[:-_CHECKSUM]) == int.from_bytes(frame[-_CHECKSUM:]):
+                events.append((name, frame[payload_at:-_CHECKSUM]))
             else:
                 events.append(self._event(_decode(frame), headers))
             start += length

@@ -11,6 +11,8 @@ _FORMATS = {
     "image/webp": "webp",
     "application/pdf": "pdf",
     "application/json": "txt",
+    "application/xml": "txt",
+    "application/yaml": "txt",
     "application/msword": "doc",
     "application/vnd.ms-excel": "xls",
     f"{_OFFICE}.wordprocessingml.document": "docx",

@@ -222,7 +222,7 @@ class ConverseShape(ResponseShape):
         if reply.usage and (self._searches or self._thinking_tokens is not None):
             reply.usage = reply.usage.replace(searches=self._searches or None, reasoning_tokens=self._thinking_tokens)
         if reply.finish_reason is FinishReason.SAFETY:
-            # Drift falls back, and a blocked prompt must not merely for lack of counts.
+            # A block may come without counts. Calling that drift would send the blocked prompt to a fallback.
             optional(self._metadata or {}, "usage", dict, known=_REPLY_KEYS)
             reply.require_usage = False
         self._profile.check_finish(reply)
