@@ -60,6 +60,12 @@ def test_what_is_replaced_needs_no_provider_or_variable(base, boot_acme, problem
     assert "not permitted" in problem.cause
 
 
+def test_a_name_that_nearly_replaces_a_bases_is_an_error(base, problems):
+    base()
+    (problem,) = problems("extends: base.yaml\nmodels: [{name: Fast, provider: acme, target: x}]")
+    assert "looks like the base's 'fast'" in problem.cause
+
+
 def test_problems_name_their_own_file_and_line(base, problems):
     base(BASE.replace("verbose", "verbos").replace("retries: 7", "retries: x").replace("timeout: 30", "timeout: y"))
     found = problems("extends: base.yaml\nproviders: {acme: {opts: {ratio: z}}}\nmodels: [{name: c, alias: nothing}]")

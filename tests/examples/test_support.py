@@ -43,7 +43,7 @@ class Production:
 
     def __init__(self, folder, vertex, openai, tokens):
         self.vertex, self.openai = vertex, openai
-        self.catalog = shutil.copytree(EXAMPLE, folder / "support") / "catalog-prod.yaml"
+        self.catalog = shutil.copytree(EXAMPLE, folder / "support") / "base.yaml"
         edit(self.catalog, "      location:", f"      base_url: {vertex.url}\n      location:")
         edit(self.catalog, "      api_key:", f"      base_url: {openai.url}/v1\n      api_key:")
         self.secrets = {"VERTEX_CREDENTIALS": key_file(folder, tokens.url).read_text(), "OPENAI_API_KEY": "made-up"}
@@ -71,8 +71,8 @@ def test_dev_answers_on_a_real_local_model():
 
 def test_prod_answers_from_vertex_and_logs_the_real_models(prod):
     result = prod.run()
-    flash = ("fast", "gemini-2.5-flash")
-    assert logged(result) == [flash, ("reasoning", "gemini-2.5-pro"), flash]
+    flash = ("fast", "gemini-3.5-flash")
+    assert logged(result) == [flash, ("reasoning", "gemini-3.8-flash"), flash]
     assert result.stdout == "Answer: From Vertex\nSummary: From Vertex\n"
     assert "Sum up" in str(prod.vertex.requests[2].json["systemInstruction"]) and prod.openai.requests == []
 
@@ -80,7 +80,7 @@ def test_prod_answers_from_vertex_and_logs_the_real_models(prod):
 def test_prod_falls_back_to_openai(prod):
     prod.vertex.play(Canned.json(google_wire.failure(503, "UNAVAILABLE", "overloaded"), 503))
     result = prod.run()
-    assert [model for _, model in logged(result)] == ["gpt-4.1-mini", "gpt-5", "gpt-4.1-mini"]
+    assert [model for _, model in logged(result)] == ["gpt-5.6-luna", "gpt-5.6-sol", "gpt-5.6-luna"]
     assert result.stdout == "Answer: From OpenAI\nSummary: From OpenAI\n"
 
 
@@ -99,8 +99,8 @@ def test_prod_fails_at_boot_without_even_the_fallbacks_secret(prod):
 
 
 def test_one_line_moves_fast_and_the_agent_that_inherits_it(prod):
-    edit(prod.catalog, "gemini-2.5-flash", "gemini-next")
-    assert [model for _, model in logged(prod.run())] == ["gemini-next", "gemini-2.5-pro", "gemini-next"]
+    edit(prod.catalog, "gemini-3.5-flash", "gemini-next")
+    assert [model for _, model in logged(prod.run())] == ["gemini-next", "gemini-3.8-flash", "gemini-next"]
     assert "/models/gemini-next:" in prod.vertex.requests[0].path
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -132,6 +133,7 @@ class ModelCatalog:
                 self._permit_named_providers([node for _, node in own])
             names = {name for written, node in own for name in (written, str(node.get("name")))}
             merged = [(written, node) for written, node in merged if names.isdisjoint((written, str(node.get("name"))))]
+            self._refuse_look_alikes([node for _, node in merged], [node for _, node in own])
             merged += own
         # A host that keeps its catalog as data starts with providers and no models.
         may_be_empty = self.path == Path(DATA) and not layers[-1].is_bare and layers[-1].models == []
@@ -142,6 +144,15 @@ class ModelCatalog:
             self._nodes.append(self._with_defaults(node, defaults))
             if entry := read_entry(self._nodes[-1], self.checker):
                 self._add(entry)
+
+    def _refuse_look_alikes(self, inherited: list[Map], own: list[Map]) -> None:
+        """An entry that was meant to replace a base's would otherwise leave it serving, without a word."""
+        by_folded = {_folded(node.get("name")): node["name"] for node in inherited if "name" in node}
+        for node in own if by_folded else ():
+            other = by_folded.get(_folded(node.get("name")))
+            if other is not None and "name" in node:
+                cause = f"{node['name']!r} looks like the base's {other!r}, but does not replace it"
+                self.checker.report(node.lines["name"], cause, "Spell it the same, or choose a distinct name.")
 
     def _models(self, layer: Layer) -> Iterator[Map]:
         if layer.models and not isinstance(layer.models, List):
@@ -264,3 +275,7 @@ class ModelCatalog:
                         cause = f"`settings.extra` has fields for {scope[:80]!r}, which is no provider or entry here"
                         fix = f"Put them under {entry.provider!r}." if entry.provider else "Name a member's provider."
                         self.checker.report(entry.line_of("settings"), cause, fix)
+
+
+def _folded(name: object) -> str:
+    return unicodedata.normalize("NFKC", str(name)).casefold().replace("_", "-")
