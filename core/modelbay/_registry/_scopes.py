@@ -1,6 +1,5 @@
 """The keys of a request's `extra`, each of which names a provider or an entry."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
@@ -45,10 +44,12 @@ class Scopes:
 
 def _is_misspelling(written: str, name: str) -> bool:
     """In case, by one letter, or by letters that have changed places. `fast2` is no misspelling of `fast`."""
+    from difflib import SequenceMatcher
+
     written, name = written.lower(), name.lower()
     if written == name:
         return True
     if abs(len(written) - len(name)) > 1 or _DIGITS.sub("", written) == _DIGITS.sub("", name):
         return False
-    blocks = difflib.SequenceMatcher(None, written, name).get_matching_blocks()
+    blocks = SequenceMatcher(None, written, name).get_matching_blocks()
     return sum(block.size for block in blocks) >= max(len(written) - 1, len(name) - 1, 3)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from modelbay._calls import BaseLlm, Endpoint, State
+from modelbay._calls import BaseLlm, Endpoint, Observer, State
 from modelbay._catalog import BadNameError, NameTable
 from modelbay._routing import Wrapper
 from modelbay._values import CatalogError, UnknownModelError, UsageError
@@ -118,37 +118,41 @@ class ModelTable:
             earlier, self.builder, self.names = self.builder, builder, names
             self._scopes = Scopes(builder.boot.provider_names, names)
             builder.apply_limits()
-            dropped = []
+            ended = [] if earlier is None else [earlier.boot.lifetime]
             for name, served in successors.items():
-                llm = self.built[name]
-                if name in self._own and earlier is not None:
-                    own = self._own[name].model
-                    kept = [observer for observer in own.observers if observer not in earlier.observers]
-                    own.observers = tuple(dict.fromkeys((*kept, *builder.observers)))
                 if served is None:
-                    dropped += self._forget(name)
-                elif isinstance(llm, Handle):
-                    served.model.observers = served.bare.observers = self._observers_of(name, builder)
-                    llm.follow(served)
-                elif builder.covers_every_call:
-                    served.model.observers = self._observers_of(name, builder)
-                    self.built[name] = Handle(served, self)
-                if served is not None and name in names:
-                    self._from_prefixes.pop(name, None)
-                elif served is not None:
-                    self._from_prefixes.setdefault(name)
-        for lifetime in (*dropped, *([earlier.boot.lifetime] if earlier else ())):
+                    ended += self._forget(name)
+                else:
+                    self._move(name, served, builder, earlier.observers if earlier else ())
+        for lifetime in ended:
             lifetime.retire()
 
-    def _observers_of(self, name: str, builder: Builder) -> tuple[Any, ...]:
-        return self._own[name].model.observers if name in self._own else builder.observers
+    def _move(self, name: str, served: Served, builder: Builder, old_observers: tuple[Observer, ...]) -> None:
+        if name in self._own:
+            own = self._own[name].model
+            kept = [observer for observer in own.observers if observer not in old_observers]
+            own.observers = served.model.observers = tuple(dict.fromkeys((*kept, *builder.observers)))
+        llm = self.built[name]
+        if isinstance(llm, Handle):
+            llm.follow(served)
+        elif builder.covers_every_call:
+            self.built[name] = Handle(served, self)
+        # An exact name may have become a name under a prefix, or the reverse.
+        if name in self.names:
+            self._from_prefixes.pop(name, None)
+        else:
+            self._from_prefixes.setdefault(name)
 
     def _successor(self, name: str, builder: Builder, names: NameTable[Factory | None]) -> Served | None:
+        """`None` if the name is gone, or has passed between the catalog and the program."""
         match = names.match(name)
-        if match is None or (names[match] is None) == (name in self._own):
+        if match is None:
+            return None
+        was_own, is_own = name in self._own, names[match] is not None
+        if was_own != is_own:
             return None
         try:
-            if name in self._own:
+            if is_own:
                 return builder.cover(Wrapper(self._own[name].model), builder.boot.lifetime)
             return builder.serve(name)
         except CatalogError:
