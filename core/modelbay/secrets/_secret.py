@@ -6,7 +6,7 @@ import asyncio
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from time import monotonic
 from typing import Any, ClassVar, Self, TypeVar
@@ -59,7 +59,7 @@ class Secret:
 
     @property
     def reference(self) -> str:
-        return "literal:***" if isinstance(self._store, LiteralStore) else f"{self._store.scheme}:{self._locator}"
+        return f"{self._store.scheme}:{self._store.shown(self._locator)}"
 
     def reveal(self) -> str:
         if self._value is None:
@@ -68,11 +68,11 @@ class Secret:
 
     def load(self) -> None:
         if self._value is None:
-            self._value = self._checked(self._store.read(self._locator))
+            self._value = self._read(self._store.read)
 
     def refresh(self) -> None:
         """Read the secret again now. It blocks, and raises the store's `SecretError`."""
-        value = self._checked(self._store.reread(self._locator))
+        value = self._read(self._store.reread)
         if value != self._value:
             self._earlier_values = tuple(self.values_to_redact()[:_EARLIER_VALUES_KEPT])
             self._value = value
@@ -109,6 +109,14 @@ class Secret:
 
     def values_to_redact(self) -> list[str]:
         return [value for value in (self._value, *self._earlier_values) if value]
+
+    def _read(self, read: Callable[[str], str]) -> str:
+        try:
+            return self._checked(read(self._locator))
+        except Exception as error:
+            cause = _safe_cause(error)
+        # A new error, since the frames and causes of the store's own hold its token and its values.
+        raise SecretError(cause)
 
     def _checked(self, value: str) -> str:
         value = value.strip()

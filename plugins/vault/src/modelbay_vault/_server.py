@@ -9,6 +9,7 @@ import requests
 from hvac import exceptions
 
 from modelbay import SecretError
+from modelbay.secrets import redact
 
 from ._options import VaultOptions
 
@@ -139,11 +140,11 @@ class Server:
 
     def _said(self, error: Any) -> str:
         """Vault's own words, without a credential that it or a proxy may have echoed."""
-        text = "; ".join(error.errors or ()) or "it gave no reason"
+        said = error.errors or ["it gave no reason"]
+        text = "; ".join(map(str, said)) if isinstance(said, list) else str(said)
         credential = self._options.credential
-        for value in filter(None, [self._client.token, *(credential.values_to_redact() if credential else ())]):
-            text = text.replace(value, "***")
-        return " ".join(text.split())[:300]
+        values = [self._client.token, *(credential.values_to_redact() if credential else ())]
+        return " ".join(redact(text, filter(None, values)).split())[:300]
 
 
 def _root_cause(error: BaseException) -> str:
