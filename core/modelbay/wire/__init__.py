@@ -5,17 +5,20 @@ from modelbay._runtime import in_thread, start_thread
 from modelbay._values import Block, ErrorRule, Json, Profile, Reply, ToolBlock, encode
 
 from ._auth import Auth, KeyAuth
+from ._blocking_llm import BlockingLlm
 from ._bodies import path_segment, translate_settings
 from ._drift import drift, optional, required, unknown_keys
 from ._errors import error_fields, reported_status, seconds, vendor_error
 from ._history import fit_history, split_system
 from ._http_llm import HttpLlm
+from ._json_lines import JsonLines
 from ._options import HttpOptions, HttpUrl
 from ._reader import MISREAD, parse_json
 from ._renames import Place, Renames, holds, is_text
 from ._schemas import SchemaPath, cached_rewrite, follow_ref, inline_root, map_subschemas, move_refs
 from ._shapes import ResponseShape
 from ._sse import Event, Framing, SseParser
+from ._text_files import files_as_text
 from ._trace import Exchange, NotSentError, trace
 from ._transport import HttpRequest, HttpResponse, Transport, read_body
 from ._websocket import WebSocket
@@ -24,6 +27,7 @@ __all__ = [
     "MISREAD",
     "Auth",
     "Block",
+    "BlockingLlm",
     "ErrorRule",
     "Event",
     "Exchange",
@@ -34,6 +38,7 @@ __all__ = [
     "HttpResponse",
     "HttpUrl",
     "Json",
+    "JsonLines",
     "KeyAuth",
     "NotSentError",
     "Place",
@@ -51,6 +56,7 @@ __all__ = [
     "drift",
     "encode",
     "error_fields",
+    "files_as_text",
     "fit_history",
     "follow_ref",
     "holds",

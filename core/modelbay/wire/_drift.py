@@ -7,7 +7,15 @@ from modelbay._values import DriftError, Json
 
 T = TypeVar("T")
 
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text", int: "a whole number", bool: "true or false"}
+_JSON_NAMES = {
+    dict: "an object",
+    list: "a list",
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+}
+_LARGEST_EXACT = 2**53
 
 
 def drift(path: str, problem: str, node: object) -> DriftError:
@@ -19,10 +27,16 @@ def drift(path: str, problem: str, node: object) -> DriftError:
 
 
 def required(node: Json, key: str, kind: type[T], path: str = "") -> T:
-    """`node[key]`, which must be a `kind`. `path` says where `node` is in the reply."""
-    value = node.get(key) if type(node) is dict else None
+    """`node[key]`, which must be a `kind`. `path` says where `node` is in the reply.
+
+    JSON has one kind of number, so `float` also takes `1`, and `int` also takes `1.0`.
+    """
+    value: Any = node.get(key) if type(node) is dict else None
     if type(value) is kind:
         return value
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    if kind in (int, float) and is_whole and abs(value) <= _LARGEST_EXACT:
+        return kind(value)  # type: ignore[call-arg]
     problem = "is missing" if value is None else f"is not {_JSON_NAMES.get(kind, kind.__name__)}"
     raise drift(f"{path}.{key}" if path else key, problem, node)
 

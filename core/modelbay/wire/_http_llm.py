@@ -139,7 +139,9 @@ class HttpLlm(HttpAdapter[OptionsT]):
         return Reader(self.accepted_shapes, call, self.new_reply, self.options).read(body)
 
     async def _read_stream(self, response: HttpResponse, call: Call) -> LlmResponse:
-        reader = Reader(self.accepted_shapes, call, self.new_reply, self.options)
+        if self._may_answer_whole and response.headers.get("content-type", "").startswith("application/json"):
+            return await self._read_whole(response, call)
+        reader = Reader(self._stream_shapes, call, self.new_reply, self.options)
         framing = type(self).framing()
         size = 0
         while not reader.shape.ended:
@@ -168,7 +170,17 @@ class HttpLlm(HttpAdapter[OptionsT]):
 
     @cached_property
     def _can_stream(self) -> bool:
-        return self.shapes[0].feed is not ResponseShape.feed
+        """A plugin's shape does not count: only the adapter knows whether `body` can ask for a stream."""
+        return any(shape.reads_streams() for shape in self.shapes)
+
+    @cached_property
+    def _stream_shapes(self) -> list[type[ResponseShape]]:
+        return [shape for shape in self.accepted_shapes if shape.reads_streams()]
+
+    @cached_property
+    def _may_answer_whole(self) -> bool:
+        """A version of the protocol that has no streams may answer a request for one in plain JSON."""
+        return type(self).framing is SseParser and len(self._stream_shapes) < len(self.accepted_shapes)
 
 
 def _parsed(url: str) -> URL:

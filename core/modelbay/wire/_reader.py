@@ -16,6 +16,10 @@ from ._sse import BARE, Event
 Shapes = Sequence[type[ResponseShape]]
 
 MAX_EVENTS = 1_000_000
+#: In one document. Decoded, a few bytes of JSON take about 60, and an object or a list takes as much as six values.
+MAX_VALUES = 8_000_000
+_CONTAINER_WEIGHT = 6
+_ALWAYS_FITS_BYTES = MAX_VALUES // _CONTAINER_WEIGHT
 
 _decode = msgspec.json.Decoder().decode
 _NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
@@ -25,6 +29,8 @@ MISREAD = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 def parse_json(data: bytes | str) -> Any:
     """Decode what a vendor sent, or raise a `ProtocolError` that says what it is instead."""
+    if len(data) > _ALWAYS_FITS_BYTES:
+        _check_size(data.encode(errors="replace") if isinstance(data, str) else data)
     try:
         return _decode(data)
     except _NOT_JSON as error:
@@ -36,6 +42,12 @@ def parse_json(data: bytes | str) -> Any:
         else:
             found = "JSON that is nested too deeply" if isinstance(error, RecursionError) else f"broken JSON ({error})"
     raise ProtocolError(f"the server sent {found}")
+
+
+def _check_size(data: bytes) -> None:
+    """Refuse JSON that would take over about 500 MB once decoded. Commas and brackets in text count too."""
+    if data.count(b",") + _CONTAINER_WEIGHT * (data.count(b"[") + data.count(b"{")) > MAX_VALUES:
+        raise ProtocolError(f"the reply is over the limit of {MAX_VALUES:,} JSON values")
 
 
 def read_error(shapes: Shapes, status: int, body: bytes, headers: Mapping[str, str]) -> CallError:
@@ -128,8 +140,9 @@ class Reader:
                 return response
 
     def _is_whole(self, event: Event) -> bool:
+        _check_size(event[1])
         try:
-            return event[1].strip() in (self.shape.sentinel, b"") or _decode(event[1]) is not None
+            return event[1].strip() in (self.shape.sentinel, b"", b"null") or _decode(event[1]) is not None
         except _NOT_JSON:
             return False
 
@@ -140,6 +153,8 @@ class Reader:
                 for name, data in events:
                     if shape.ended:
                         break
+                    if len(data) > _ALWAYS_FITS_BYTES:
+                        _check_size(data)
                     try:
                         document = _decode(data)
                     except _NOT_JSON:
@@ -149,6 +164,8 @@ class Reader:
                             parse_json(data)
                         continue
                     if type(document) is not dict or "error" in document or name == BARE:
+                        if document is None:  # a relay's keep-alive
+                            continue
                         self._check(document, name)
                     shape.feed(name, document)
             except (DriftError, *MISREAD) as error:

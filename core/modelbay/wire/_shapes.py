@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from modelbay._values import CallError, Json, Reply, TruncatedStreamError
+from modelbay._values import CallError, DriftError, Json, Reply, TruncatedStreamError
 
 from ._errors import error_fields, reported_status, vendor_error
 
@@ -37,7 +37,11 @@ class ResponseShape(ABC):
 
     def feed(self, event: str, document: Json) -> None:
         """Read one event of a stream; `event` is its name, or "". Leave this out if the vendor cannot stream."""
-        raise NotImplementedError
+        raise DriftError("this shape reads no streams")
+
+    @classmethod
+    def reads_streams(cls) -> bool:
+        return cls.feed is not ResponseShape.feed
 
     def close(self) -> None:
         """Called after a stream's last event."""
