@@ -8,16 +8,17 @@ import os
 import socket
 import subprocess
 import sys
+import time
 import urllib.request
 from types import SimpleNamespace
 
 import pytest
 
-from modelbay import BaseLlm, FinishReason, LlmResponse, Message, Usage, hookimpl
+from modelbay import BaseLlm, Embeddings, FinishReason, LlmResponse, Message, Usage, hookimpl
 from modelbay.testing import Canned, FakeLlm, Recording
 from modelbay.testing.conformance import Conformance, InProcessConformance
-from modelbay.wire import SseParser
-from support.toy_adapter import END, GREETING, RECORDINGS, ToyLlm, ToyV1, ToyV2, toy_provider
+from modelbay.wire import JsonLines, SseParser
+from support.toy_adapter import END, GREETING, RECORDINGS, RETRIEVALS, ToyLlm, ToyRetriever, ToyV1, ToyV2, toy_provider
 
 V2_PLUGIN = SimpleNamespace(modelbay_response_shapes=hookimpl(lambda: [ToyV2]))
 V2_RECORDINGS = [
@@ -28,36 +29,13 @@ V2_RECORDINGS = [
 
 class TestASoundAdapter(Conformance):
     provider = "toy"
-    plugins = {"toy": toy_provider(), "toy-v2": V2_PLUGIN}
-    recordings = (*RECORDINGS, *V2_RECORDINGS)
+    plugins = {"toy": toy_provider(ToyRetriever), "toy-v2": V2_PLUGIN}
+    recordings = (*RECORDINGS, *V2_RECORDINGS, *RETRIEVALS)
 
 
 class TestASoundInProcessModel(InProcessConformance):
     provider = "toy"
     plugins = {"toy": toy_provider(lambda *_: FakeLlm(lambda request: request.messages[0].text))}
-
-
-@pytest.fixture
-def failures(caplog):
-    """Runs checks of the suite on the adapter that `build` makes, and returns the messages of those that fail."""
-
-    def failures(build, only="", plugins=None, **attributes):
-        attributes = {"provider": "toy", "recordings": RECORDINGS, **attributes}
-        suite = type(
-            "Suite", (Conformance,), {**attributes, "plugins": {"toy": toy_provider(build), **(plugins or {})}}
-        )
-        found = {}
-        for name in dir(suite):
-            if name.startswith("test_") and only in name:
-                instance = suite()
-                with contextlib.contextmanager(suite.bench.__wrapped__)(instance) as bench:
-                    try:
-                        getattr(instance, name)(bench, *([caplog] if "secret" in name else []))
-                    except pytest.fail.Exception as failure:
-                        found[name.removeprefix("test_")] = str(failure)
-        return found
-
-    return failures
 
 
 class NaiveLlm(BaseLlm):
@@ -93,11 +71,13 @@ def test_a_naive_adapter_reads_its_recordings_and_still_fails(failures):
     assert set(found) == {
         "a_cut_reply_is_never_taken_for_whole",
         "a_renamed_key_is_never_misread",
+        "all_of_a_request_is_sent_or_refused",
         "failures_are_typed",
         "no_ambient_credentials_are_sought",
         "no_secret_is_shown",
         "one_instance_serves_concurrent_calls",
         "the_build_is_offline",
+        "the_entry_decides_the_model_and_the_credentials",
     }
     assert "plain, with 'in' renamed: input_tokens is 0 instead of 3" in found["a_renamed_key_is_never_misread"]
     assert "reads the variable TOY_API_KEY" in found["the_build_is_offline"]
@@ -139,6 +119,49 @@ class DecodesEachChunk(SseParser):
 def test_each_flaw_is_caught(failures, flaw, check, finding):
     [message] = failures(type("Flawed", (ToyLlm,), flaw), check).values()
     assert finding in message
+
+
+async def ignores_the_order(self, request, call):
+    return Embeddings.of([row["vector"] for row in await self._rows({"texts": request.texts}, call)], Usage(2, 0))
+
+
+async def drops_the_query(self, request, call):
+    return await ToyRetriever.rank_documents(self, request.replace(query="?"), call)
+
+
+async def counts_no_tools(self, request, call):
+    return await ToyRetriever.count_input_tokens(self, request.replace(tools=()), call)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "check", "finding"),
+    [
+        ({"embed_batch": ignores_the_order}, "as_expected", "embed: vectors is"),
+        ({"embed_batch": ignores_the_order}, "renamed", "with 'vector' renamed: raises KeyError"),
+        ({"rank_documents": drops_the_query}, "a_request", "rerank, the texts: 'Hello query' is not in"),
+        ({"count_input_tokens": counts_no_tools}, "a_request", "count_tokens, tools: 'first_tool' is not in"),
+    ],
+)
+def test_flaws_in_other_operations_are_caught(failures, flaw, check, finding):
+    [message] = failures(type("Flawed", (ToyRetriever,), flaw), check, recordings=RETRIEVALS).values()
+    assert finding in message
+
+
+def test_an_in_process_model_that_blocks_the_loop_is_caught():
+    class Blocks(FakeLlm):
+        async def complete(self, request, call):
+            time.sleep(0.5)  # noqa: ASYNC251
+            return await super().complete(request, call)
+
+    suite = TestASoundInProcessModel()
+    suite.plugins = {"toy": toy_provider(lambda *_: Blocks("Hi"))}
+    with suite._bench({}) as bench, pytest.raises(pytest.fail.Exception, match="plain: goes on for over"):
+        suite.test_a_timeout_ends_the_call(bench)
+
+
+def test_an_adapter_of_json_lines_passes(failures):
+    lines = Recording.of(Canned.lines([{"say": "Hé"}, {"say": "llo", **END}]), GREETING)
+    assert not failures(type("Lines", (ToyLlm,), {"framing": JsonLines}), recordings=[RECORDINGS[0], lines])
 
 
 def test_a_wrong_expectation_is_reported(failures):

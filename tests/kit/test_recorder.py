@@ -8,7 +8,8 @@ from botocore.eventstream import EventStreamBuffer
 
 import modelbay
 from modelbay.testing import Canned, FakeLlm, Recording, isolated_registry, load_recordings, record
-from support.toy_adapter import GREETING, RECORDINGS, toy_provider
+from support.anthropic_replies import message, text
+from support.toy_adapter import GREETING, RECORDINGS, RETRIEVALS, ToyRetriever, toy_provider
 
 KEY = "made/up+key-0123456789"
 
@@ -17,7 +18,7 @@ KEY = "made/up+key-0123456789"
 def llm(vendor):
     opts = {"base_url": vendor.url, "api_key": f"literal:{KEY}"}
     catalog = [{"name": "toy", "provider": "toy", "target": "toy-1", "opts": opts}]
-    with isolated_registry(catalog, plugins={"toy": toy_provider()}) as registry:
+    with isolated_registry(catalog, plugins={"toy": toy_provider(ToyRetriever)}) as registry:
         yield registry.get("toy")
 
 
@@ -27,11 +28,25 @@ def test_an_exchange_is_recorded_once_and_survives_a_file(llm, vendor, tmp_path,
     recording = record(llm, "Hi", stream=played.stream, entry={"opts": {"headers": {"a": "b"}}})
     assert (recording.status, recording.body, recording.stream) == (played.status, played.body, played.stream)
     assert (recording.expected.text, recording.expected.error) == (played.expected.text, played.expected.error)
-    assert recording.request == {"prompt": "Hi", "stream": played.stream}
+    assert recording.request == vendor.requests[0].json
     assert recording.entry == {"target": "toy-1", "opts": {"headers": {"a": "b"}}}
     assert [request.headers["x-key"] for request in vendor.requests] == [KEY]
     recording.save(tmp_path / "new" / "one.json")
     assert load_recordings(tmp_path) == [recording.replace(name="one")]
+
+
+def test_other_operations_are_recorded_through_a_function(llm, vendor):
+    vendor.play(*(recording.canned() for recording in RETRIEVALS))
+    assert record(llm, lambda llm: llm.embed(["a", "b"])).expected.vectors[0] == [1, 0]
+    assert record(llm, lambda llm: llm.rerank("q", ["a", "b"])).expected.scores == [0.1, 1]
+    assert record(llm, lambda llm: llm.count_tokens("Hi")).expected.tokens == 7
+
+
+def test_claude_is_recorded_with_its_settings(boot, vendor):
+    vendor.play(Canned.json(message(text("Hi"))))
+    opts = {"base_url": vendor.url, "api_key": f"literal:{KEY}"}
+    llm = boot([{"name": "m", "provider": "anthropic", "target": "claude-haiku-4-5", "opts": opts}]).get("m")
+    assert record(llm, "Hi", temperature=0).request["temperature"] == 0
 
 
 def test_the_model_is_left_as_it_was(llm, vendor):

@@ -20,7 +20,7 @@ def test_from_the_command_to_a_call_in_a_new_environment(tmp_path, vendor, monke
 
     assert "modelbay-acme" in run(programs / "modelbay", "providers", cwd=tmp_path)
     summary = run(programs / "pytest", "-q", cwd=project).splitlines()[-1]
-    assert summary.startswith("16 passed in ")
+    assert summary.startswith("21 passed in ")
     run(programs / "modelbay", "check", "--offline", cwd=project)
 
     catalog = project / "catalog.yaml"
@@ -54,7 +54,7 @@ def test_a_name_of_several_words_is_spelt_to_suit_each_place(tmp_path, monkeypat
     assert (project / ".gitignore") in files
     install_beside(project, tmp_path / "site")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    assert "16 passed" in run(sys.executable, "-m", "pytest", "-q", cwd=project)
+    assert "21 passed" in run(sys.executable, "-m", "pytest", "-q", cwd=project)
 
 
 @pytest.mark.parametrize("name", ["", "Acme", "1st", "a b", "../up", "a--b", "a-", "é", "a\n", "a" * 41, "modelbay-x"])

@@ -35,7 +35,7 @@ def install(project, tmp_path, monkeypatch):
 
 def test_the_adapter_passes_the_suite_and_answers(project, install, vendor, tmp_path):
     install()
-    assert "12 passed" in run(sys.executable, "-m", "pytest", "-q", cwd=project)
+    assert "17 passed" in run(sys.executable, "-m", "pytest", "-q", cwd=project)
 
     [catalog] = re.findall(r"```yaml\n(.*?)```", TUTORIAL, re.DOTALL)
     catalog = catalog.replace('"env:QUILL_API_KEY"', f'"literal:made-up", base_url: "{vendor.url}"')

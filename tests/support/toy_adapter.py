@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from modelbay import FinishReason, ProviderFactory, Secret, Usage, hookimpl
+from modelbay import Embeddings, FinishReason, ProviderFactory, Ranked, Ranking, Secret, Usage, hookimpl
 from modelbay.testing import Canned, Expected, ExpectedCall, Recording
 from modelbay.wire import HttpLlm, HttpOptions, ResponseShape, optional, required
 
@@ -44,7 +44,28 @@ class ToyLlm(HttpLlm):
         return {"x-key": self.options.api_key.reveal()} if self.options.api_key else {}
 
     def body(self, request, streaming):
-        return {"prompt": request.messages[-1].text, "stream": streaming}
+        return {"model": self.model, "request": request, "stream": streaming}
+
+
+class ToyRetriever(ToyLlm):
+    """It also embeds, reranks and counts tokens."""
+
+    async def embed_batch(self, request, call):
+        rows = await self._rows({"texts": request.texts}, call)
+        rows.sort(key=lambda row: required(row, "at", int))
+        return Embeddings.of([required(row, "vector", list) for row in rows], Usage(2, 0))
+
+    async def rank_documents(self, request, call):
+        rows = await self._rows({"query": request.query, "documents": request.documents}, call)
+        return Ranking(tuple(Ranked(required(row, "at", int), required(row, "score", float)) for row in rows))
+
+    async def count_input_tokens(self, request, call):
+        return required(await self.fetch("POST", self.url(False), self.whole_body(request, call), call=call), "n", int)
+
+    async def _rows(self, body, call):
+        return required(
+            await self.fetch("POST", self.url(False), {"model": self.model, **body}, call=call), "rows", list
+        )
 
 
 def toy_provider(build=ToyLlm):
@@ -67,4 +88,17 @@ RECORDINGS = [
         Expected(error="RateLimitError", message="Too fast"),
         name="throttled",
     ),
+]
+RETRIEVALS = [
+    Recording.of(
+        Canned.json({"rows": [{"at": 1, "vector": [0.6, 0.8]}, {"at": 0, "vector": [1, 0]}]}),
+        Expected(vectors=[[1, 0], [0.6, 0.8]]),
+        name="embed",
+    ),
+    Recording.of(
+        Canned.json({"rows": [{"at": 1, "score": 1}, {"at": 0, "score": 0.1}]}),
+        Expected(scores=[0.1, 1]),
+        name="rerank",
+    ),
+    Recording.of(Canned.json({"n": 7}), Expected(tokens=7), name="count"),
 ]

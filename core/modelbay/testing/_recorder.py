@@ -4,8 +4,9 @@ import copy
 import datetime
 import json
 import re
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from modelbay._calls import BaseLlm, Call
 from modelbay._values import CallError, Json, LlmResponse, Prompt, RequestOptions, UsageError
@@ -13,7 +14,7 @@ from modelbay.secrets import redact
 from modelbay.wire import HttpLlm, HttpRequest, HttpResponse, Transport, read_body
 
 from ._documents import rewrite
-from ._recording import Expected, Recording
+from ._recording import AnyResult, Expected, Recording
 from ._vendor import Canned
 
 #: The response headers that an adapter reads. Others may hold cookies or the name of an account.
@@ -21,13 +22,19 @@ _KEPT_HEADER = re.compile(r"content-type|retry-after(-ms)?|x-should-retry|.*erro
 
 
 def record(
-    llm: BaseLlm, prompt: Prompt, *, stream: bool = False, entry: Json | None = None, **options: Unpack[RequestOptions]
+    llm: BaseLlm,
+    prompt: Prompt | Callable[[BaseLlm], AnyResult],
+    *,
+    stream: bool = False,
+    entry: Json | None = None,
+    **options: Unpack[RequestOptions],
 ) -> Recording:
     """Call `llm` once, without retries or fallbacks, and return the exchange with no secret in it.
 
     The expectation is what the adapter made of the reply, be it an answer or an error: review it before you commit it.
 
     Args:
+        prompt: As for `generate`. For another operation, a function such as `lambda llm: llm.embed(["Hi"])`.
         entry: Catalog keys that a replay will need, such as `{"opts": {"api": "chat"}}`.
 
     Raises:
@@ -37,20 +44,27 @@ def record(
         raise UsageError(f"only an HttpLlm can be recorded, and {llm.name!r} is a {type(llm.primary).__name__}")
     adapter = copy.copy(llm.primary).configure(llm.primary.policy)
     adapter.transport = tap = _Tap(adapter.transport)
-    result: Any
+    result: AnyResult | CallError
     try:
-        result = list(adapter.stream(prompt, **options))[-1] if stream else adapter.generate(prompt, **options)
+        if callable(prompt):
+            result = prompt(adapter)
+        elif stream:
+            result = cast(LlmResponse, list(adapter.stream(prompt, **options))[-1])
+        else:
+            result = adapter.generate(prompt, **options)
     except CallError as error:
         if tap.response is None:
             raise
         result = error
-    assert tap.response is not None
-    assert isinstance(result, LlmResponse | CallError)
+    if tap.response is None:
+        raise UsageError(f"{llm.name!r} sent nothing through its `transport`, so there is nothing to record")
     scrub = partial(_scrubbed, secrets=list(adapter.values_to_redact()))
     policy = adapter.policy
     needs: Json = {"target": adapter.model}
     if isinstance(result, LlmResponse) and not (result.usage and result.usage.total_tokens is not None):
         needs["require_usage"] = False
+    if policy.profile:
+        needs["profile"] = dict(policy.profile)
     if policy.allow_empty:
         needs["allow_empty"] = True
     recording = Recording.of(

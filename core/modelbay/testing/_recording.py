@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
-from modelbay._values import CallError, FinishReason, Json, LlmResponse, Usage, UsageError, Value
+from modelbay._values import CallError, Embeddings, FinishReason, Json, LlmResponse, Ranking, Usage, UsageError, Value
 
 from ._vendor import Canned
+
+#: What `generate`, `embed`, `rerank` and `count_tokens` return.
+AnyResult = LlmResponse | Embeddings | Ranking | int
 
 
 class ExpectedCall(Value, frozen=True):
@@ -24,6 +29,9 @@ class Expected(Value, frozen=True, kw_only=True):
     """An answer, or else an error.
 
     Attributes:
+        vectors: Makes it a recording of `embed`, with one text for each.
+        scores: Makes it one of `rerank`: each document's score, in the order in which they were sent.
+        tokens: Makes it one of `count_tokens`.
         usage: The counts that it leaves out are not compared.
         error: The name of the error's class, or of a base of it.
         message: Text that the error's message contains.
@@ -36,15 +44,26 @@ class Expected(Value, frozen=True, kw_only=True):
     usage: Usage | None = None
     error: str | None = None
     message: str = ""
+    vectors: Sequence[Sequence[float]] | None = None
+    scores: Sequence[float] | None = None
+    tokens: int | None = None
 
     def __post_init__(self) -> None:
-        if (self.error is None) == (self.finish_reason is None):
-            raise ValueError("an expectation has either a `finish_reason` or an `error`")
+        kinds = (self.finish_reason, self.vectors, self.scores, self.tokens, self.error)
+        if sum(kind is not None for kind in kinds) != 1:
+            raise ValueError("an expectation has either a `finish_reason`, `vectors`, `scores`, `tokens` or an `error`")
 
     @classmethod
-    def of(cls, result: LlmResponse | CallError) -> Self:
+    def of(cls, result: AnyResult | CallError) -> Self:
         if isinstance(result, CallError):
             return cls(error=type(result).__name__, message=result.message)
+        if isinstance(result, Embeddings):
+            return cls(vectors=list(result), usage=result.usage)
+        if isinstance(result, Ranking):
+            as_sent = sorted(result.results, key=lambda ranked: ranked.index)
+            return cls(scores=[ranked.score for ranked in as_sent], usage=result.usage)
+        if isinstance(result, int):
+            return cls(tokens=result)
         return cls(
             text=result.text,
             reasoning=result.reasoning,
@@ -81,7 +100,7 @@ class Recording(Value, frozen=True, kw_only=True):
     def of(cls, canned: Canned, expected: Expected, **fields: Any) -> Self:
         """A recording of `canned`. `stream` follows from its content type, unless it is given."""
         content = b"".join(canned.chunks)
-        fields.setdefault("stream", "stream" in canned.headers.get("content-type", ""))
+        fields.setdefault("stream", bool(re.search("stream|ndjson|jsonl", canned.headers.get("content-type", ""))))
         fields.setdefault("source", "made-up")
         try:
             text = content.decode()

@@ -62,6 +62,12 @@ class Canned:
         """Server-sent events. Each is a JSON value, a string of data such as "[DONE]", or a (name, value) pair."""
         return cls([_event(event) for event in events], 200, {"content-type": "text/event-stream"}, **how)
 
+    @classmethod
+    def lines(cls, documents: Iterable[object], **how: Any) -> Self:
+        """A stream in JSON Lines."""
+        chunks = [f"{json.dumps(document, ensure_ascii=False)}\n".encode() for document in documents]
+        return cls(chunks, 200, {"content-type": "application/x-ndjson"}, **how)
+
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 

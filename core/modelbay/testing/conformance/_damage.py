@@ -1,6 +1,6 @@
 """Derives changed and damaged replies from a recorded one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +10,9 @@ from .._documents import Change, event_ends
 from .._recording import Recording
 
 _MOST_PIECES = 40
+NONSENSE = "unheard_of"
+#: The keys that usually say what kind of content an object is.
+KIND_KEYS = ("type", "kind")
 
 
 def each_object(recording: Recording, change: Callable[[Json], Json]) -> Change:
@@ -36,6 +39,23 @@ def noting_keys(recording: Recording, keys: set[str]) -> Change:
 
 def renaming(recording: Recording, key: str) -> Change:
     return each_object(recording, lambda node: {f"{k}_v2" if k == key else k: value for k, value in node.items()})
+
+
+def replacing(recording: Recording, word: str, keys: Container[str] | None = None) -> Change:
+    """Puts `NONSENSE` wherever `word` is the value of a key, or of one of `keys`."""
+
+    def replace(node: Json) -> Json:
+        return {k: NONSENSE if value == word and (keys is None or k in keys) else value for k, value in node.items()}
+
+    return each_object(recording, replace)
+
+
+def noting_kinds(recording: Recording, kinds: set[str]) -> Change:
+    def note(node: Json) -> Json:
+        kinds.update(node[key] for key in KIND_KEYS if isinstance(node.get(key), str))
+        return node
+
+    return each_object(recording, note)
 
 
 def additions(recording: Recording) -> Iterator[tuple[str, Change]]:

@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from modelbay._calls import BaseLlm
-from modelbay._values import CatalogError, Json
+from modelbay._values import CapabilityError, CatalogError, FinishReason, Json, LlmResponse
 from modelbay.wire import HttpLlm, ResponseShape
 
 from .._documents import Change, rewrite
@@ -21,12 +21,26 @@ from .._recording import Expected, Recording, load_recordings
 from .._vendor import Canned, LoopbackVendor
 from . import _damage
 from ._provider import Bench, ProviderConformance
-from ._verdicts import Outcome, ask, ask_at_once, difference, report, silent_damage
+from ._requests import Sender, with_each_secret_changed
+from ._verdicts import (
+    LATE_SECONDS,
+    PLAIN,
+    Outcome,
+    Way,
+    ask,
+    ask_at_once,
+    difference,
+    missed_timeout,
+    report,
+    silent_damage,
+    ways_of,
+)
 
 _CANARY = "canary-7c1d9e04b2a85f36"
 _PROMPT = "Hello"
 #: Long enough for a client to read one piece before the next arrives.
 _GAP = 0.002
+_ERROR = {"error": {"message": "That did not work"}}
 _HTML = {"content-type": "text/html"}
 
 
@@ -68,6 +82,8 @@ class Conformance(ProviderConformance):
         adapters = [bench.build(), *(bench.build(recording.entry) for recording in self._all)]
         needed = {(shape, stream) for llm in adapters for shape, stream in _versions(llm)}
         for recording in self._answers:
+            if recording.expected.finish_reason is None:
+                continue
             with mock.patch.object(ResponseShape, "__init__", autospec=True, side_effect=ResponseShape.__init__) as spy:
                 outcome = self._replay(bench, recording)
             if not isinstance(outcome, Exception):
@@ -94,6 +110,43 @@ class Conformance(ProviderConformance):
         report(
             "A renamed key gives a CallError or the whole answer. List in `optional_keys` any that cannot be noticed.",
             (finding for recording in self._answers for finding in findings(recording)),
+        )
+
+    def test_an_unknown_finish_word_is_no_normal_ending(self, bench: Bench) -> None:
+        def finding(recording: Recording) -> str | None:
+            original = self._replay(bench, recording)
+            if not isinstance(original, LlmResponse) or not original.raw_finish_reason:
+                return None
+            body = self.rewrite(recording.content, _damage.replacing(recording, original.raw_finish_reason))
+            outcome = self._replay(bench, recording, body)
+            if _damage.NONSENSE.encode() not in body or not isinstance(outcome, LlmResponse):
+                return None
+            stays_blocked = outcome.finish_reason is original.finish_reason is FinishReason.SAFETY
+            if stays_blocked or outcome.finish_reason is FinishReason.OTHER:
+                return None
+            return f"takes {_damage.NONSENSE!r} for {outcome.finish_reason}"
+
+        report(
+            "An unknown finish word is drift: pass `reply.finish` no meaning for it.",
+            ((recording.name, finding(recording)) for recording in self._answers),
+        )
+
+    def test_an_unknown_kind_of_content_is_never_dropped(self, bench: Bench) -> None:
+        def findings(recording: Recording) -> Iterator[tuple[str, str | None]]:
+            kinds: set[str] = set()
+            self.rewrite(recording.content, _damage.noting_kinds(recording, kinds))
+            for kind in sorted(kinds):
+                body = self.rewrite(recording.content, _damage.replacing(recording, kind, _damage.KIND_KEYS))
+                outcome = self._replay(bench, recording, body)
+                if isinstance(outcome, LlmResponse) and _damage.NONSENSE in repr(outcome.message):
+                    continue  # it is kept, as an opaque part
+                finding = silent_damage(outcome, recording.expected, bench.build(recording.entry))
+                yield f"{recording.name}, with the type {kind!r} renamed", finding
+
+        # Streams are left out, since some vendors ask clients to skip events that they do not know.
+        report(
+            "A part of an unknown type gives a CallError or the whole answer.",
+            (finding for recording in self._answers if not recording.stream for finding in findings(recording)),
         )
 
     def test_new_metadata_is_ignored(self, bench: Bench) -> None:
@@ -150,7 +203,7 @@ class Conformance(ProviderConformance):
         findings = []
         for llm, group in groups.items():
             cases = group * max(2, 32 // len(group))
-            outcomes = ask_at_once(llm, [(prompt, r.stream) for prompt, r in cases])
+            outcomes = ask_at_once(llm, [(prompt, Way.of(r)) for prompt, r in cases])
             findings += [(r.name, difference(got, r.expected)) for (_, r), got in zip(cases, outcomes, strict=True)]
         report("One instance serves many calls, threads and event loops. Keep a call's state off `self`.", findings)
 
@@ -159,6 +212,9 @@ class Conformance(ProviderConformance):
             "HTTP 401": (Canned([b"Who are you?"], 401), "AuthenticationError"),
             "HTTP 429": (Canned([b"Slow down"], 429), "RateLimitError"),
             "HTTP 503": (Canned([b"<html>Try later</html>"], 503, _HTML), "TransientError"),
+            "HTTP 401 in JSON": (Canned.json(_ERROR, 401), "AuthenticationError"),
+            "HTTP 429 in JSON": (Canned.json(_ERROR, 429), "RateLimitError"),
+            "HTTP 500 in JSON": (Canned.json(_ERROR, 500), "TransientError"),
             "no response": (Canned(end="reset"), "TransientError"),
             "a redirect": (Canned([b""], 307, {"location": f"{self._vendor.url}/elsewhere"}), "CallError"),
             "an HTML page": (Canned([b"<html>Sign in</html>"], 200, _HTML), "CallError"),
@@ -167,12 +223,47 @@ class Conformance(ProviderConformance):
             "null": (Canned.json(None), "CallError"),
         }
         findings = []
-        for llm, stream in self._modes(bench):
-            for what, (canned, error) in failures.items():
-                findings.append((what, difference(self._call(llm, stream, canned), Expected(error=error))))
+        for llm, way in self._modes(bench):
+            for failure, (canned, error) in failures.items():
+                what = f"{way.name}, {failure}"
+                findings.append((what, difference(self._call(llm, way, canned), Expected(error=error))))
                 if len(self._vendor.requests) > 1 and canned.status in (307, 429, 503):
                     findings.append((what, "is followed by another request; retries are the catalog's to make"))
         report("Each failure is a CallError of the class that says what a route can do about it.", findings)
+
+    def test_a_timeout_ends_the_call(self, bench: Bench) -> None:
+        modes = self._modes(bench)
+        findings = []
+        pause = 1.5 * LATE_SECONDS
+        for what, canned in {"silence": Canned(delay=pause), "a stalled body": Canned([b" "], gap=pause)}.items():
+            self._vendor.play(canned)
+            findings += [(f"{way.name}, {what}", missed_timeout(llm, _PROMPT, way)) for llm, way in modes]
+        report(
+            "A timeout ends a call. Keep blocking work off the event loop, as BlockingLlm and in_thread do.", findings
+        )
+
+    def test_all_of_a_request_is_sent_or_refused(self, bench: Bench) -> None:
+        report(
+            "Each part, tool and setting changes what is sent, or raises a CapabilityError so that a route moves on.",
+            (
+                (f"{way.name}, {what}", finding)
+                for llm, way in self._modes(bench)
+                for what, finding in Sender(llm, way, self._vendor).findings()
+            ),
+        )
+
+    def test_the_entry_decides_the_model_and_the_credentials(self, bench: Bench) -> None:
+        entries = {"`target`": {**bench.entry, "target": f"{bench.entry['target']}-2"}}
+        for name, opts in with_each_secret_changed(bench.entry["opts"], _CANARY):
+            entries[f"the credential `{name}`"] = {**bench.entry, "opts": opts}
+        findings = []
+        for what, entry in entries.items():
+            other = bench.boot(entry)
+            for way in ways_of(other):
+                usual, changed = (Sender(llm, way, self._vendor).send(_PROMPT) for llm in (bench.build(), other))
+                if usual.requests and usual.requests == changed.requests:
+                    findings.append((f"{way.name}, {what}", "changes nothing in the request"))
+        report("The entry's target and each of its credentials change what is sent.", findings)
 
     def test_no_secret_is_shown(self, bench: Bench, caplog: pytest.LogCaptureFixture) -> None:
         caplog.set_level(logging.DEBUG)
@@ -180,14 +271,14 @@ class Conformance(ProviderConformance):
         echo = {"error": {"message": said, "code": _CANARY}, "message": said, _CANARY: said}
         echoes = [Canned.json(echo, status) for status in (200, 400, 401, 500)]
         echoes += [Canned([said.encode()], 403), Canned([said.encode()]), Canned.events([echo]), Canned(end="reset")]
-        trials = [(llm, stream, canned) for llm, stream in self._modes(bench) for canned in echoes]
+        trials = [(llm, way, canned) for llm, way in self._modes(bench) for canned in echoes]
         for r in self._all:
             if r.expected.error:
                 body = self.rewrite(r.content, _damage.each_object(r, _with_canary))
-                trials.append((bench.build(r.entry), r.stream, r.canned(body)))
+                trials.append((bench.build(r.entry), Way.of(r), r.canned(body)))
         shown = []
-        for llm, stream, canned in trials:
-            outcome = self._call(llm, stream, canned)
+        for llm, way, canned in trials:
+            outcome = self._call(llm, way, canned)
             shown += [("the error", _everything_in(outcome))] if isinstance(outcome, Exception) else []
             shown += [("the URL", request.path) for request in self._vendor.requests]
             shown.append(("the repr of the model or its options", f"{llm!r} {getattr(llm, 'options', '')!r}"))
@@ -202,22 +293,26 @@ class Conformance(ProviderConformance):
         keyless = {name: value for name, value in opts.items() if _CANARY not in json.dumps(value, default=str)}
         for entry in (bench.entry, {**bench.entry, "opts": keyless}):
             with suppress(CatalogError):  # to refuse an entry without credentials is right
-                self._call(bench.boot(entry), False, Canned([b"Who are you?"], 401))
+                self._call(bench.boot(entry), PLAIN, Canned([b"Who are you?"], 401))
         bench.report_attempts("An adapter uses the credentials and the server that the catalog names, and no others.")
 
-    def _modes(self, bench: Bench) -> list[tuple[BaseLlm, bool]]:
-        """One adapter of each class and protocol, plain and streamed."""
-        adapters = [bench.build(), *(bench.build(recording.entry) for recording in self._all)]
-        kinds = {(type(llm), *_versions(llm)): llm for llm in adapters}
-        return [(llm, stream) for llm in kinds.values() for stream in (False, True)]
+    def _modes(self, bench: Bench) -> list[tuple[BaseLlm, Way]]:
+        """One adapter of each class and protocol, for each way in which it can be called."""
+        modes = {}
+        for llm in [bench.build(), *(bench.build(recording.entry) for recording in self._all)]:
+            for way in ways_of(llm):
+                kind = type(llm), way.name, *_versions(llm)
+                if kind not in modes and not isinstance(self._call(llm, way, Canned(status=400)), CapabilityError):
+                    modes[kind] = llm, way
+        return list(modes.values())
 
-    def _call(self, llm: BaseLlm, stream: bool, canned: Canned) -> Outcome:
+    def _call(self, llm: BaseLlm, way: Way, canned: Canned) -> Outcome:
         self._vendor.requests.clear()
         self._vendor.play(canned)
-        return llm.runtime.run(ask(llm, _PROMPT, stream))
+        return llm.runtime.run(ask(llm, _PROMPT, way))
 
     def _replay(self, bench: Bench, recording: Recording, *chunks: bytes, **how: Any) -> Outcome:
-        return self._call(bench.build(recording.entry), recording.stream, recording.canned(*chunks, **how))
+        return self._call(bench.build(recording.entry), Way.of(recording), recording.canned(*chunks, **how))
 
     def _damaged(self, bench: Bench, recording: Recording, body: bytes, **how: Any) -> str | None:
         outcome = self._replay(bench, recording, body, **how)
@@ -232,7 +327,7 @@ def _versions(llm: BaseLlm) -> list[tuple[str, bool]]:
     """Each version that needs a recording, and whether a streamed one. An adapter without shapes has one, unnamed."""
     if not isinstance(llm, HttpLlm):
         return [("", False)]
-    streams = [shape for shape in llm.accepted_shapes if shape.feed is not ResponseShape.feed]
+    streams = [shape for shape in llm.accepted_shapes if shape.reads_streams()]
     return [(_label(shape), False) for shape in llm.accepted_shapes] + [(_label(shape), True) for shape in streams]
 
 

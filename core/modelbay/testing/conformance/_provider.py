@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pytest
 
@@ -13,7 +13,7 @@ from modelbay._values import CatalogError, Json, LlmResponse, merged
 from .._isolated import isolated_registry
 from .._recording import Expected
 from ._guard import Guard, guarded
-from ._verdicts import ask, ask_at_once, describe, difference, report
+from ._verdicts import PLAIN, STREAMED, ask, ask_at_once, describe, difference, missed_timeout, report, ways_of
 
 
 class Bench:
@@ -84,7 +84,7 @@ class InProcessConformance(ProviderConformance):
 
     prompt: str = "What is the capital of France?"
     #: The keywords of each call.
-    settings: Mapping[str, object] = {"max_tokens": 8, "temperature": 0}
+    settings: Mapping[str, Any] = {"max_tokens": 8, "temperature": 0}
 
     def opts(self) -> Json:
         """The entry's `opts`."""
@@ -98,22 +98,30 @@ class InProcessConformance(ProviderConformance):
     def test_a_stream_agrees_with_a_plain_call(self, bench: Bench) -> None:
         llm = bench.build()
         expected = self._alone(llm, self.prompt)
-        streamed = llm.runtime.run(ask(llm, self.prompt, True, **self.settings))
+        streamed = llm.runtime.run(ask(llm, self.prompt, STREAMED, **self.settings))
         report("A stream gives the same answer as a plain call.", [("streamed", difference(streamed, expected))])
         bench.report_attempts("A call uses no network, program or ambient credential.")
 
     def test_one_instance_serves_concurrent_calls(self, bench: Bench) -> None:
         llm = bench.build()
         expected = {prompt: self._alone(llm, prompt) for prompt in (self.prompt, "Count from one to five.")}
-        calls = [(prompt, stream) for stream in (False, True) for prompt in expected] * 2
+        calls = [(prompt, way) for way in (PLAIN, STREAMED) for prompt in expected] * 2
         outcomes = zip(calls, ask_at_once(llm, calls, **self.settings), strict=True)
         report(
             "One instance serves many calls at once. Keep the state of a call off `self`.",
             ((prompt, difference(outcome, expected[prompt])) for (prompt, _), outcome in outcomes),
         )
 
+    def test_a_timeout_ends_the_call(self, bench: Bench) -> None:
+        llm = bench.build()
+        self._alone(llm, self.prompt)  # loads the model
+        report(
+            "A timeout ends a call. Keep blocking work off the event loop, as BlockingLlm and in_thread do.",
+            ((way.name, missed_timeout(llm, self.prompt, way, **self.settings)) for way in ways_of(llm)),
+        )
+
     def _alone(self, llm: BaseLlm, prompt: str) -> Expected:
-        outcome = llm.runtime.run(ask(llm, prompt, False, **self.settings))
+        outcome = llm.runtime.run(ask(llm, prompt, PLAIN, **self.settings))
         if not isinstance(outcome, LlmResponse):
             pytest.fail(f"A plain call raises {describe(outcome)}", pytrace=False)
         # A second call may find the first one's prompt in a cache.

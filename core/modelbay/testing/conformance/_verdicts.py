@@ -1,20 +1,24 @@
 """Makes a call, and says how its outcome differs from the expected one."""
 
 import asyncio
+import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from time import monotonic
+from typing import Any, Literal, NamedTuple
 
 import pytest
 
 from modelbay._calls import BaseLlm
 from modelbay._values import CallError, LlmResponse, StreamEvent, TextDelta, Usage
 
-from .._recording import Expected
+from .._recording import AnyResult, Expected, Recording
 
-Outcome = LlmResponse | Exception
+Outcome = AnyResult | Exception
 
 _SECONDS = 60
+_SHORT_TIMEOUT = 0.03
+LATE_SECONDS = 0.45
 _SHOWN_FINDINGS = 15
 
 
@@ -22,25 +26,83 @@ class BrokenStreamError(Exception):
     """The events of a stream disagree with its response."""
 
 
-async def ask(llm: BaseLlm, prompt: str, stream: bool, **options: Any) -> Outcome:
+class Way(NamedTuple):
+    """How a model is called.
+
+    Attributes:
+        inputs: How many texts are embedded, or documents ranked.
+    """
+
+    name: Literal["plain", "streamed", "embed", "rerank", "count_tokens"]
+    inputs: int = 1
+
+    @classmethod
+    def of(cls, recording: Recording) -> "Way":
+        expected = recording.expected
+        if expected.vectors is not None:
+            return cls("embed", len(expected.vectors))
+        if expected.scores is not None:
+            return cls("rerank", len(expected.scores))
+        if expected.tokens is not None:
+            return cls("count_tokens")
+        return STREAMED if recording.stream else PLAIN
+
+    def texts(self, prompt: str) -> list[str]:
+        return [f"{prompt} text{number}" for number in range(self.inputs)]
+
+
+PLAIN, STREAMED = Way("plain"), Way("streamed")
+
+
+def ways_of(llm: BaseLlm) -> list[Way]:
+    """Generation, and each other operation that the adapter has a method for."""
+    others = {
+        Way("embed", min(2, llm.profile.embedding_batch_texts)): "embed_batch",
+        Way("rerank", 2): "rank_documents",
+        Way("count_tokens"): "count_input_tokens",
+    }
+    own = [way for way, method in others.items() if getattr(type(llm), method) is not getattr(BaseLlm, method)]
+    return [PLAIN, STREAMED, *own]
+
+
+async def ask(llm: BaseLlm, prompt: Any, way: Way, timeout: float = _SECONDS, **options: Any) -> Outcome:
     try:
-        if not stream:
-            return await llm.agenerate(prompt, timeout=_SECONDS, **options)
-        return _response([event async for event in llm.astream(prompt, timeout=_SECONDS, **options)])
+        match way.name:
+            case "plain":
+                return await llm.agenerate(prompt, timeout=timeout, **options)
+            case "streamed":
+                return _response([event async for event in llm.astream(prompt, timeout=timeout, **options)])
+            case "embed":
+                return await llm.aembed(way.texts(prompt), timeout=timeout)
+            case "rerank":
+                return await llm.arerank(f"{prompt} query", way.texts(prompt), timeout=timeout)
+            case "count_tokens":
+                return await llm.acount_tokens(prompt, timeout=timeout, **options)
     except Exception as error:
         return error
 
 
-def ask_at_once(llm: BaseLlm, calls: Sequence[tuple[str, bool]], **options: Any) -> list[Outcome]:
+def ask_at_once(llm: BaseLlm, calls: Sequence[tuple[str, Way]], **options: Any) -> list[Outcome]:
     """Make all the calls together: half on the registry's own event loop, half on one in another thread."""
 
-    async def together(share: Sequence[tuple[str, bool]]) -> list[Outcome]:
-        return await asyncio.gather(*(ask(llm, prompt, stream, **options) for prompt, stream in share))
+    async def together(share: Sequence[tuple[str, Way]]) -> list[Outcome]:
+        return await asyncio.gather(*(ask(llm, prompt, way, **options) for prompt, way in share))
 
     half = len(calls) // 2
     with ThreadPoolExecutor(1) as pool:
         second = pool.submit(asyncio.run, together(calls[half:]))
         return llm.runtime.run(together(calls[:half])) + second.result()
+
+
+def missed_timeout(llm: BaseLlm, prompt: str, way: Way, **options: Any) -> str | None:
+    """Say so if a call outlasts its timeout. It must do so twice, since a busy machine may be late once."""
+    for _ in range(2):
+        started = monotonic()
+        outcome = llm.runtime.run(ask(llm, prompt, way, _SHORT_TIMEOUT, **options))
+        if monotonic() - started < LATE_SECONDS:
+            is_typed = isinstance(outcome, CallError) or not isinstance(outcome, Exception)
+            return None if is_typed else f"raises {describe(outcome)}, which is no CallError"
+    return f"goes on for over {LATE_SECONDS} s with a timeout of {_SHORT_TIMEOUT} s"
 
 
 def _response(events: list[StreamEvent]) -> LlmResponse:
@@ -53,7 +115,7 @@ def _response(events: list[StreamEvent]) -> LlmResponse:
 
 
 def difference(outcome: Outcome, expected: Expected) -> str | None:
-    if not isinstance(outcome, LlmResponse | CallError):
+    if isinstance(outcome, Exception) and not isinstance(outcome, CallError):
         return f"raises {outcome!r:.200}, which is no CallError"
     if expected.error:
         kinds = [kind.__name__ for kind in type(outcome).__mro__]
@@ -63,25 +125,36 @@ def difference(outcome: Outcome, expected: Expected) -> str | None:
     if isinstance(outcome, CallError):
         return f"raises {describe(outcome)} instead of answering"
     got = Expected.of(outcome)
-    pairs = [(name, got, expected) for name in ("text", "reasoning", "tool_calls", "finish_reason")]
+    names = ("text", "reasoning", "tool_calls", "finish_reason", "vectors", "scores", "tokens")
+    pairs = [(name, got, expected) for name in names]
     counts = [name for name in Usage.__struct_fields__ if getattr(expected.usage, name, None) is not None]
     wrong = [
         f"{name} is {getattr(found, name)!r:.80} instead of {getattr(wanted, name)!r:.80}"
         for name, found, wanted in (*pairs, *((name, got.usage or Usage(), expected.usage) for name in counts))
-        if getattr(found, name) != getattr(wanted, name)
+        if not _same(getattr(found, name), getattr(wanted, name))
     ]
     return "; ".join(wrong) or None
+
+
+def _same(found: object, wanted: object) -> bool:
+    """Vectors are kept as float32, so numbers need only be close."""
+    if isinstance(found, list) and isinstance(wanted, list | tuple):
+        return len(found) == len(wanted) and all(map(_same, found, wanted))
+    if isinstance(found, float) and isinstance(wanted, int | float):
+        return math.isclose(found, wanted, rel_tol=1e-5, abs_tol=1e-7)
+    return found == wanted
 
 
 def silent_damage(outcome: Outcome, expected: Expected, llm: BaseLlm) -> str | None:
     """For a damaged reply. An error is right, and so is the whole answer; reasoning and finer counts may be lost."""
     if isinstance(outcome, CallError):
         return None
-    if isinstance(outcome, LlmResponse):
-        usage = expected.usage
-        may_be_unknown = not llm.policy.require_usage and (outcome.usage or Usage()).total_tokens is None
+    if not isinstance(outcome, Exception):
+        got, usage = Expected.of(outcome), expected.usage
+        is_required = llm.policy.require_usage and isinstance(outcome, LlmResponse)
+        may_be_unknown = not is_required and (got.usage or Usage()).total_tokens is None
         totals = Usage(usage.input_tokens, usage.output_tokens) if usage and not may_be_unknown else None
-        expected = expected.replace(reasoning=outcome.reasoning, usage=totals)
+        expected = expected.replace(reasoning=got.reasoning, usage=totals)
     return difference(outcome, expected)
 
 
