@@ -98,6 +98,18 @@ def test_tenants_and_tags_never_share(cached):
         assert texts == ["1", "2", "3", "4"]
 
 
+def test_owners_that_a_wrapper_sets_never_share(cached):
+    class For(modelbay.Wrapper):
+        async def run(self, request, call):
+            return await self.inner.run(request, call.derive(owner=self.owner))
+
+    llm, texts = For(cached(FakeLlm("1", "2", "3")).get("fast")), []
+    for owner in "abab":
+        llm.owner = owner
+        texts.append(llm.generate("Hi").text)
+    assert texts == ["1", "2", "1", "2"]
+
+
 def test_an_answer_expires(cached, monkeypatch):
     llm = cached(FakeLlm("Old", "New"), {"ttl": 100}).get("fast")
     start, texts = time.time(), []

@@ -53,7 +53,7 @@ class Cache(Wrapper):
     def _key(self, request: LlmRequest, call: Call) -> bytes:
         # With the name that the caller asked for, tenants stay apart even where their aliases lead to one entry.
         tags = {name: value for name, value in call.tags.items() if name not in self._options.ignore_tags}
-        scope = json.dumps([self._fingerprint, call.name, tags], sort_keys=True)
+        scope = json.dumps([self._fingerprint, call.name, call.owner, tags], sort_keys=True)
         return hashlib.sha256(f"{scope}{request.to_json()}".encode()).digest()
 
     async def _recall(self, key: bytes, request: LlmRequest) -> LlmResponse | None:
