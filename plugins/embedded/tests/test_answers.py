@@ -121,6 +121,11 @@ def test_structured_output_leaves_room_for_tools(registry):
     assert response.tool_calls or response.value
 
 
+def test_a_text_file_reaches_the_template_as_text(registry):
+    with pytest.raises(modelbay.InvalidRequestError, match="Köln,1"):
+        registry.get("telltale").generate(Message.user("Sum up", Media("text/csv", "Köln,1".encode())))
+
+
 def test_the_template_sees_earlier_calls_and_their_errors(registry):
     call = ToolCall("a", "Trip", {"to": "Köln"})
     history = [Message.user("Go"), Message.assistant(call), Message.tool_result(call, "full", is_error=True)]

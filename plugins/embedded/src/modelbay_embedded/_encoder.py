@@ -53,7 +53,7 @@ class Encoder:
         self._tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
         # Without this, ONNX Runtime stores an id for the machine and reports its use to Microsoft.
         with default_variable("ORT_DISABLE_TELEMETRY", "1"):
-            import onnxruntime  # type: ignore[import-untyped]
+            import onnxruntime
 
             options = onnxruntime.SessionOptions()
             options.log_severity_level = _FATAL_ONLY

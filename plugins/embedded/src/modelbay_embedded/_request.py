@@ -15,7 +15,7 @@ from modelbay import (
     ToolCall,
     ToolResult,
 )
-from modelbay.wire import Json, encode, fit_history, translate_settings
+from modelbay.wire import Json, encode, files_as_text, fit_history, translate_settings
 
 from ._grammar import grammar_for
 from ._reader import CALL_END, CALL_START
@@ -51,7 +51,7 @@ def engine_request(request: LlmRequest, origin: str, scopes: tuple[str, ...], ca
         if unknown := extra.keys() - _EXTRA_FIELDS:
             raise InvalidRequestError(f"`extra` may not set {min(unknown)!r}, only {', '.join(_EXTRA_FIELDS)}")
         fields |= extra
-    history = fit_history(request.messages, origin, _ANY_ID, call)
+    history = files_as_text(fit_history(request.messages, origin, _ANY_ID, call), lambda _: False)
     fields["messages"] = [turn for message in history for turn in _turns(message, call)]
     if request.tools and request.tool_choice != "none":
         fields["tool_schemas"] = [_declaration(tool) for tool in request.tools]
