@@ -18,6 +18,13 @@ SPENT = Recording.of(
     Canned.json({"error": {"message": "All is spent", "code": "insufficient_quota"}}, 429),
     Expected(error="QuotaError", message="All is spent"),
 )
+_VECTORS = [{"index": 0, "embedding": [1, 0]}, {"index": 1, "embedding": "AAAAAAAAgD8="}]
+EMBEDDED = Recording.of(
+    Canned.json({"data": _VECTORS, "usage": {"prompt_tokens": 2}}), Expected(vectors=[[1, 0], [0, 1]])
+)
+_SCORES = [{"index": 1, "relevance_score": 0.5}, {"index": 0, "relevance_score": 0.25}]
+RANKED = Recording.of(Canned.json({"results": _SCORES}), Expected(scores=[0.25, 0.5]))
+COUNTED = Recording.of(Canned.json({"input_tokens": 7}), Expected(tokens=7))
 
 CHAT = [
     *(Recording.of(chat_reply(streaming, "Café", tool_calls=[chat_call()]), CALLED) for streaming in (False, True)),
@@ -37,7 +44,7 @@ RESPONSES = [
 
 class TestOpenAiResponses(Conformance):
     provider = "openai"
-    recordings = RESPONSES
+    recordings = (*RESPONSES, EMBEDDED, COUNTED)
 
 
 class TestAzureChat(Conformance):
@@ -50,4 +57,4 @@ class TestAzureChat(Conformance):
 
 class TestCompatibleChat(Conformance):
     provider = "openai-compatible"
-    recordings = CHAT
+    recordings = (*CHAT, EMBEDDED, RANKED)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from modelbay import Call, CallError, InvalidOutputError, TruncatedStreamError
+from modelbay import Call, CallError, TruncatedStreamError
 from modelbay.wire import HttpLlm, Json, error_fields, seconds, vendor_error
 
 _DELAY = re.compile(r"(?:try again in|retry after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s|seconds?)\b", re.IGNORECASE)
@@ -30,8 +30,7 @@ def read_error(status: int, document: Any, headers: Mapping[str, str]) -> CallEr
     delay = None
     if not ("retry-after" in headers or "retry-after-ms" in headers) and (hint := _DELAY.search(message)):
         delay = seconds(60 * float(hint[1] or 0) + float(hint[2]) / (1000 if hint[3] == "ms" else 1))
-    kind = InvalidOutputError if "json_validate_failed" in codes else None
-    return vendor_error(status, message, kind=kind, code=next(iter(codes), None), retry_after=delay)
+    return vendor_error(status, message, code=next(iter(codes), None), retry_after=delay)
 
 
 def failure(error: object, otherwise: str, code: str | None = None) -> CallError:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from modelbay import Ranked, Ranking, RerankRequest, Usage
-from modelbay.wire import Json, drift, optional, required
+from modelbay.wire import Json, optional, required
 
 from ._embeddings import input_usage
 
@@ -18,13 +18,10 @@ def rerank_body(model: str, request: RerankRequest) -> Json:
 def read_ranking(document: Any) -> Ranking:
     # Voyage and Fireworks call the list `data`.
     key = "data" if type(document) is dict and "data" in document and "results" not in document else "results"
-    results = []
-    for result in required(document, key, list):
-        index = required(result, "index", int, f"{key}[]")
-        score = result.get("relevance_score")
-        if type(score) not in (int, float):
-            raise drift(f"{key}[].relevance_score", "is no number", result)
-        results.append(Ranked(index, float(score)))
+    results = [
+        Ranked(required(result, "index", int, f"{key}[]"), required(result, "relevance_score", float, f"{key}[]"))
+        for result in required(document, key, list)
+    ]
     return Ranking(tuple(results), input_usage(document) or _billed(document), optional(document, "model", str) or "")
 
 
