@@ -15,7 +15,7 @@ from modelbay.testing import FakeLlm
 from support.adk_runs import run, text_of
 
 OUTSIDE = [
-    "gemini-2.5-flash",
+    "gemini-3.8-flash",
     "gemini:anything",
     "Gemini:fast",
     "litellm:openai/gpt-4o",
@@ -90,11 +90,14 @@ def test_no_model_is_an_error_even_where_a_prefix_covers_the_default_of_adk(attr
         getattr(LlmAgent(name="a"), attribute)
 
 
-@pytest.mark.parametrize(("live", "expected"), [(None, "fast"), ("smart", "smart")])
-def test_defaults_come_from_the_catalog(registry, live, expected):
+@pytest.mark.parametrize(("live", "expected"), [(None, "Hello there"), ("smart", "From smart")])
+async def test_defaults_come_from_the_catalog(registry, live, expected):
     with install(registry, default="fast", default_live=live):
         agent = LlmAgent(name="a")
-        assert (agent.canonical_model.model, agent.canonical_live_model.model) == ("fast", expected)
+        texts = [
+            text_of((await run(agent.clone({"model": model}), "Hi"))[-1]) for model in ("", agent.canonical_live_model)
+        ]
+        assert texts == ["Hello there", expected]
 
 
 def test_wrong_defaults_fail_at_once(registry):
@@ -116,7 +119,7 @@ def test_installations_nest_and_are_undone_in_order(registry):
             outer.undo()
         inner.undo()
         inner.undo()
-        assert LLMRegistry.new_llm("fast").model == "fast"
+        assert LLMRegistry.new_llm("fast").model == "fake"
     assert state() == before
     assert LlmAgent._default_live_model == LlmAgent.DEFAULT_LIVE_MODEL
 

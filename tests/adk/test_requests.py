@@ -164,16 +164,16 @@ async def test_a_result_keeps_its_error_media_and_values_that_are_not_json(fake)
 @pytest.mark.parametrize(
     ("config", "named"),
     [
-        ({"safety_settings": [{"threshold": "OFF"}]}, "safety_settings"),
+        ({"safety_settings": [{"threshold": "BLOCK_ONLY_HIGH"}]}, "safety_settings"),
         ({"cached_content": "c"}, "cached_content"),
         ({"logprobs": 0}, "logprobs"),
         ({"store": False}, "store"),
         ({"candidate_count": 2}, "candidate_count"),
-        ({"labels": {"team": "a"}}, "labels"),
         ({"response_modalities": ["IMAGE"]}, "response_modalities"),
         ({"response_mime_type": "text/x.enum"}, "response_mime_type"),
         ({"http_options": {"base_url": "http://127.0.0.1:1"}}, "base_url"),
-        ({"tools": [types.Tool(google_search={})]}, "google_search"),
+        ({"tools": [types.Tool(url_context={})]}, "urlContext"),
+        ({"tools": [types.Tool(computer_use={})]}, "computer_use"),
         ({"tool_config": {"retrieval_config": {}}}, "retrieval_config"),
         ({"system_instruction": Part.from_bytes(data=b"x", mime_type="image/png")}, "inline_data"),
     ],
@@ -187,7 +187,6 @@ async def test_settings_with_no_translation_are_errors(fake, config, named):
 @pytest.mark.parametrize(
     ("turn", "named"),
     [
-        (content("model", Part(executable_code={"code": "1"})), "executable_code"),
         (content("user", Part(text="a", video_metadata={"fps": 1})), "video_metadata"),
         (content("user", result("a", {}, id="1", will_continue=True)), "will_continue"),
         (content("user", result("a", {})), "follows no call"),

@@ -12,5 +12,6 @@ except ModuleNotFoundError as error:
 
 from ._gate import GateError, Installation, install
 from ._model import CatalogLlm
+from ._rehearsal import refusal
 
-__all__ = ["CatalogLlm", "GateError", "Installation", "install"]
+__all__ = ["CatalogLlm", "GateError", "Installation", "install", "refusal"]

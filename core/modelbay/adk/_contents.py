@@ -8,7 +8,18 @@ from typing import Any, Literal
 from google.genai import types
 from pydantic_core import to_json
 
-from modelbay._values import InvalidRequestError, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from modelbay._values import (
+    InvalidRequestError,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    VendorStep,
+)
 
 from ._fields import only, untranslatable
 from ._signatures import FOREIGN, unpack
@@ -36,6 +47,9 @@ def messages_of(contents: Iterable[types.Content]) -> list[Message]:
         parts: list[Part] = []
         results: list[ToolResult] = []
         for source in content.parts or ():
+            if source.executable_code or source.code_execution_result:
+                parts += _code_step(source)
+                continue
             only(source, _PART, "Part")
             if source.function_response is not None:
                 results.append(_result(source.function_response, unanswered))
@@ -77,12 +91,27 @@ def _plain_part(source: types.Part) -> Text | Media | None:
     return Text(source.text) if source.text else _media(source)
 
 
+def _code_step(source: types.Part) -> list[Part]:
+    """The vendor gets its own item back. Code that ran elsewhere, as under ADK's own adapters, is retold as text."""
+    signature = unpack(source.thought_signature or b"")
+    if signature.kind == "step":
+        return [VendorStep(signature.state, signature.tool)]
+    if signature.kind == "step_output":
+        return []
+    if source.executable_code:
+        return [Text(f"\n```python\n{source.executable_code.code or ''}\n```\n")]
+    output = source.code_execution_result and source.code_execution_result.output
+    return [Text(f"\nOutput:\n```\n{output or ''}\n```\n")]
+
+
 def _model_part(source: types.Part) -> Part | None:
     if not source.thought_signature:
         return Reasoning(source.text, FOREIGN) if source.thought and source.text else _plain_part(source)
     signature = unpack(source.thought_signature)
     if signature.kind == "opaque":
         return Opaque(signature.state)
+    if signature.kind == "step":
+        return VendorStep(signature.state, signature.tool)
     if signature.kind == "reasoning" or (source.thought and signature.state is FOREIGN):
         return Reasoning(source.text or signature.hidden, signature.state)
     return (_plain_part(source) or Text("")).replace(state=signature.state)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 from google.adk import __version__ as adk_version
 from google.adk.agents import LlmAgent
 from google.adk.models import LLMRegistry
+from google.adk.utils.model_name_utils import is_gemini_model
 
 from modelbay._calls import BaseLlm
 from modelbay._values import ModelbayError, UnknownModelError, UsageError
@@ -25,13 +27,15 @@ if TYPE_CHECKING:
 #: Stands in for ADK's default, which a prefix such as `gemini-*` would otherwise let through.
 _NO_MODEL = "(no model)"
 #: A name for each of ADK's routes: a pattern, a class prefix, a LiteLLM pattern, LiteLLM's own list, and none.
-_PROBES = ("gemini-2.5-flash", "gemini:anything", "openai/gpt-4o", "cerebras/anything", "modelbay gate check")
+_PROBES = ("gemini-3.8-flash", "gemini:anything", "openai/gpt-4o", "cerebras/anything", "modelbay gate check")
 _REPLACED = (
     (LLMRegistry, "resolve"),
     (LLMRegistry, "new_llm"),
     (LlmAgent, "_default_model"),
     (LlmAgent, "_default_live_model"),
 )
+#: These refuse any name but a Gemini's. For a catalog model, its own capabilities decide instead.
+_BUILT_IN_TOOLS = ("google.adk.tools.google_search_tool", "google.adk.code_executors.built_in_code_executor")
 
 
 class GateError(ModelbayError):
@@ -55,13 +59,19 @@ class Installation:
         if missing := [f"{owner.__name__}.{name}" for owner, name in _REPLACED if name not in vars(owner)]:
             raise GateError(f"it has no {' or '.join(missing)}")
         self._registry = registry
-        self._saved = [(owner, name, vars(owner)[name]) for owner, name in _REPLACED]
+        self._saved: list[tuple[object, str, object]] = [(owner, name, vars(owner)[name]) for owner, name in _REPLACED]
+        self._tool_modules = [
+            module for module in map(import_module, _BUILT_IN_TOOLS) if "is_gemini_model" in vars(module)
+        ]
+        self._saved += [(module, "is_gemini_model", module.is_gemini_model) for module in self._tool_modules]
+        self._real_names: set[str] = set()
 
         class NamedLlm(CatalogLlm):
             """Parts of ADK resolve a class, and then call it with a name."""
 
             def __init__(llm, model: str) -> None:  # noqa: N805
-                super().__init__(self._get(model), model=model)
+                super().__init__(self._get(model))
+                self._real_names.add(llm.model)
 
             def _other(llm, name: str) -> BaseLlm:  # noqa: N805
                 return self._get(name)
@@ -106,6 +116,11 @@ class Installation:
         LLMRegistry.new_llm = staticmethod(self._class)  # type: ignore[method-assign]
         LlmAgent.set_default_model(default)
         LlmAgent.set_default_live_model(default_live)
+        for module in self._tool_modules:
+            vars(module)["is_gemini_model"] = self._takes_built_in_tools
+
+    def _takes_built_in_tools(self, name: str | None) -> bool:
+        return name is not None and (is_gemini_model(name) or name in self._real_names or name in self._registry)
 
     def _verify(self) -> None:
         for what, ask in self._questions():

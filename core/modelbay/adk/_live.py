@@ -20,8 +20,9 @@ from modelbay._values import InvalidRequestError, LiveConfig, LiveSession, Media
 
 from ._contents import instruction_of, messages_of
 from ._fields import only, untranslatable
+from ._google import extra_for
 from ._live_events import Turn
-from ._requests import SETTINGS, check, hides_thoughts, settings_of, tools_of
+from ._requests import SETTINGS, built_in_tools_of, check, hides_thoughts, settings_of, tools_of
 
 _CONFIG = frozenset(
     {
@@ -35,7 +36,7 @@ _CONFIG = frozenset(
 
 @asynccontextmanager
 async def connect(llm: BaseLlm, request: AdkRequest) -> AsyncIterator[BaseLlmConnection]:
-    config = _config_of(request)
+    config = _config_of(request, llm)
     turn = Turn(spoken=config.modality == "audio", hide_thoughts=hides_thoughts(request.config))
     async with llm.connect(config) as session:
         connection = _Connection(session, turn)
@@ -47,12 +48,12 @@ async def connect(llm: BaseLlm, request: AdkRequest) -> AsyncIterator[BaseLlmCon
             await asyncio.wait([reading])
 
 
-def _config_of(request: AdkRequest) -> LiveConfig:
+def _config_of(request: AdkRequest, llm: BaseLlm) -> LiveConfig:
     check(request)
     live = request.live_connect_config
     only(live, _CONFIG, "live_connect_config")
-    if request.config.tool_config is not None:
-        raise untranslatable("`config.tool_config`, in a live session,")
+    if request.config.tool_config is not None or request.config.response_logprobs:
+        raise untranslatable("`config.tool_config` or `response_logprobs`, in a live session,")
     for transcription in filter(None, (live.input_audio_transcription, live.output_audio_transcription)):
         only(transcription, set(), "AudioTranscriptionConfig")
     modalities = live.response_modalities or [types.Modality.AUDIO]
@@ -65,7 +66,8 @@ def _config_of(request: AdkRequest) -> LiveConfig:
         voice=_leaf(live, "speech_config", "voice_config", "prebuilt_voice_config", "voice_name"),
         transcribe_input=live.input_audio_transcription is not None,
         detect_turns=not _leaf(live, "realtime_input_config", "automatic_activity_detection", "disabled"),
-        **settings_of(request.config) | settings_of(live),
+        extra=extra_for(llm, request.config, built_in_tools_of(request.config), live=True),
+        **settings_of(request.config, llm) | settings_of(live, llm),
     )
 
 
@@ -145,7 +147,9 @@ class _Connection(BaseLlmConnection):
 
     async def _send_blob(self, media: Media) -> None:
         wanted = self._session.input_audio_type
-        if media.kind != "audio":
+        if media.kind == "image":
+            await self._session.send_frame(media)
+        elif media.kind != "audio":
             await self._session.send_messages([Message.user(media)], respond=False)
         elif media.mime_type == wanted or _audio_format(media.mime_type) == _audio_format(wanted):
             await self._session.send_audio(media.data or b"")

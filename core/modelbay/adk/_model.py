@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 class CatalogLlm(AdkLlm):
     """One model for an agent, with its retries and routes: `LlmAgent(model=CatalogLlm(registry.get("fast")))`.
 
-    Its `model` is the catalog's name. ADK guesses a vendor's features from a real one, and a route may span vendors.
+    Its `model` is the real name, for a route that of its first member, since ADK turns features on by that name.
+    Calls go through `llm` all the same.
     """
 
     _llm: BaseLlm = PrivateAttr()
@@ -33,7 +34,7 @@ class CatalogLlm(AdkLlm):
     def __init__(self, llm: BaseLlm, *, model: str | None = None) -> None:
         if not isinstance(llm, BaseLlm):
             raise UsageError(f"CatalogLlm takes a model, such as registry.get('fast'), not {type(llm).__name__}")
-        super().__init__(model=model or llm.name)
+        super().__init__(model=model or llm.primary.model)
         self._llm = llm
 
     @property
@@ -47,7 +48,7 @@ class CatalogLlm(AdkLlm):
         """The whole turn, after its fragments if `stream` is set. A failure is raised as modelbay's own error."""
         llm = self._model_for(llm_request)
         self._maybe_append_user_content(llm_request)
-        request, timeout = request_of(llm_request), timeout_of(llm_request.config)
+        request, timeout = request_of(llm_request, llm), timeout_of(llm_request.config)
         hide_thoughts = hides_thoughts(llm_request.config)
         try:
             if not stream:
@@ -76,10 +77,12 @@ class CatalogLlm(AdkLlm):
 
     def _model_for(self, request: AdkRequest) -> BaseLlm:
         """A callback may switch models by setting the request's."""
-        return self._other(request.model) if request.model and request.model != self.model else self._llm
+        if not request.model or request.model in (self.model, self._llm.name):
+            return self._llm
+        return self._other(request.model)
 
     def _other(self, name: str) -> BaseLlm:
         raise UsageError(
-            f"the request asks for {name!r}, but this instance is {self.model!r}. "
+            f"the request asks for {name!r}, but this instance is {self._llm.name!r}. "
             "To switch models by name, call modelbay.adk.install and give the agent a name"
         )

@@ -7,10 +7,12 @@ from typing import Any
 from google.adk.models.llm_request import LlmRequest as AdkRequest
 from google.genai import types
 
-from modelbay._values import LlmRequest, Message, OutputSchema, Tool
+from modelbay._calls import BaseLlm
+from modelbay._values import CodeExecution, Json, LlmRequest, Message, OutputSchema, Tool, WebSearch
 
 from ._contents import instruction_of, messages_of
 from ._fields import only, untranslatable
+from ._google import extra_for, is_google, wire_form
 from ._schemas import json_schema_of
 
 SETTINGS = {
@@ -28,7 +30,8 @@ _CONFIG = frozenset(
         *SETTINGS,
         *("system_instruction", "tools", "tool_config", "thinking_config", "http_options"),
         *("response_mime_type", "response_schema", "response_json_schema"),
-        *("candidate_count", "response_modalities", "labels"),
+        *("candidate_count", "response_modalities", "response_logprobs", "logprobs"),
+        *("safety_settings", "labels", "cached_content"),
         "automatic_function_calling",  # steers google-genai's own tool loop; ADK runs the tools
     }
 )
@@ -36,20 +39,37 @@ _CONFIG = frozenset(
 _DECLARATION = frozenset(
     {"name", "description", "parameters", "parameters_json_schema", "response", "response_json_schema"}
 )
+#: The built-in tools that google-genai's types write just as Google reads them.
+_GOOGLE_TOOLS = frozenset(
+    {
+        "google_search",
+        "code_execution",
+        "url_context",
+        "google_maps",
+        "enterprise_web_search",
+        "retrieval",
+        "file_search",
+    }
+)
 _LONG_CACHE_SECONDS = 3600
 
 
-def request_of(source: AdkRequest) -> LlmRequest:
+def request_of(source: AdkRequest, llm: BaseLlm) -> LlmRequest:
     check(source)
     config = source.config
     messages = messages_of(source.contents)
     if instruction := instruction_of(config.system_instruction):
         messages.insert(0, Message.system(instruction))
-    settings = settings_of(config)
+    settings = settings_of(config, llm)
+    if config.response_logprobs:
+        settings["logprobs"] = config.logprobs or 0
     if source.cache_config is not None:
         settings["cache"] = "long" if source.cache_config.ttl_seconds >= _LONG_CACHE_SECONDS else "short"
     tools, choice = _choose(tools_of(config), config.tool_config)
-    return LlmRequest(messages, tools=tools, tool_choice=choice, output=_output(config), **settings)
+    built_in = built_in_tools_of(config)
+    vendor_tools = list(filter(None, map(_vendor_tool, built_in)))
+    settings["extra"] = extra_for(llm, config, [tool for tool in built_in if not _vendor_tool(tool)], live=False)
+    return LlmRequest(messages, tools=[*tools, *vendor_tools], tool_choice=choice, output=_output(config), **settings)
 
 
 def check(source: AdkRequest) -> None:
@@ -62,14 +82,14 @@ def check(source: AdkRequest) -> None:
         raise untranslatable("`config.candidate_count` above 1")
     if any(modality.upper() != "TEXT" for modality in config.response_modalities or ()):
         raise untranslatable("`config.response_modalities` other than TEXT")
-    if config.labels and config.labels.keys() != {"adk_agent_name"}:  # ADK adds that one to every request
-        raise untranslatable("`config.labels`")
+    if config.logprobs is not None and not config.response_logprobs:
+        raise untranslatable("`config.logprobs` without `response_logprobs`")
     if config.http_options is not None:
         # ADK's evaluators add `retry_options` to every request. The entry's `retries` take their place.
         only(config.http_options, {"timeout", "retry_options"}, "config.http_options")
 
 
-def settings_of(config: types.GenerateContentConfig | types.LiveConnectConfig) -> dict[str, Any]:
+def settings_of(config: types.GenerateContentConfig | types.LiveConnectConfig, llm: BaseLlm) -> dict[str, Any]:
     given = vars(config)
     settings = {ours: value for theirs, ours in SETTINGS.items() if (value := given.get(theirs)) is not None}
     if "top_k" in settings:
@@ -80,8 +100,10 @@ def settings_of(config: types.GenerateContentConfig | types.LiveConnectConfig) -
             settings["reasoning_effort"] = thinking.thinking_level.value.lower()
         elif thinking.thinking_budget == 0:
             settings["reasoning_effort"] = "none"
-        if (thinking.thinking_budget or 0) > 0:  # -1 leaves it to the model
-            settings["reasoning_budget"] = thinking.thinking_budget
+        budget = thinking.thinking_budget or 0
+        # -1 leaves it to the model, which only Google has a number for.
+        if budget > 0 or (budget < 0 and "reasoning_effort" not in settings and is_google(llm)):
+            settings["reasoning_budget"] = budget
     return settings
 
 
@@ -99,7 +121,7 @@ def tools_of(config: types.GenerateContentConfig) -> list[Tool]:
     for group in config.tools or ():
         if not isinstance(group, types.Tool):
             raise untranslatable(f"`config.tools` entry of type {type(group).__name__}")
-        only(group, {"function_declarations"}, "Tool")
+        only(group, {"function_declarations", *_GOOGLE_TOOLS}, "Tool")
         for declared in group.function_declarations or ():
             only(declared, _DECLARATION, "FunctionDeclaration")
             schema = declared.parameters_json_schema or json_schema_of(declared.parameters)
@@ -107,10 +129,29 @@ def tools_of(config: types.GenerateContentConfig) -> list[Tool]:
     return tools
 
 
+def built_in_tools_of(config: types.GenerateContentConfig) -> list[Json]:
+    """Each in Google's wire form, such as `{"googleSearch": {}}`."""
+    return [
+        wire_form(types.Tool(**{name: getattr(group, name)}))
+        for group in config.tools or ()
+        for name in sorted(_GOOGLE_TOOLS)
+        if getattr(group, name, None) is not None
+    ]
+
+
+def _vendor_tool(tool: Json) -> WebSearch | CodeExecution | None:
+    """The built-in `tool` as every vendor takes it, if that loses nothing."""
+    search = tool.get("googleSearch")
+    if search is not None and search.keys() <= {"excludeDomains"}:
+        return WebSearch(blocked_domains=search.get("excludeDomains", ()))
+    return CodeExecution() if tool == {"codeExecution": {}} else None
+
+
 def _choose(tools: list[Tool], config: types.ToolConfig | None) -> tuple[list[Tool], str | None]:
     """The tools to offer, and the `tool_choice`."""
     if config is not None:
-        only(config, {"function_calling_config"}, "tool_config")
+        # The Gemini adapter sets the second by itself, where it is needed.
+        only(config, {"function_calling_config", "include_server_side_tool_invocations"}, "tool_config")
     if config is None or (calling := config.function_calling_config) is None:
         return tools, None
     only(calling, {"mode", "allowed_function_names"}, "function_calling_config")

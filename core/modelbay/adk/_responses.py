@@ -18,8 +18,11 @@ from modelbay._values import (
     ToolCall,
     ToolResult,
     Usage,
+    VendorState,
+    VendorStep,
 )
 
+from ._grounding import add_grounding
 from ._signatures import Signature
 
 _FINISH_REASONS = {
@@ -51,7 +54,9 @@ class Fragments:
 
 
 def response_of(response: LlmResponse, hide_thoughts: bool) -> AdkResponse:
-    parts = [part_of(part, hide_thoughts) for part in response.message.parts]
+    parts: list[types.Part] = []
+    for part in response.message.parts:
+        parts += _step_parts(part) if isinstance(part, VendorStep) else [part_of(part, hide_thoughts)]
     result = ending_of(response)
     if parts:
         result.content = types.Content(role="model", parts=parts)
@@ -68,13 +73,34 @@ def ending_of(response: LlmResponse) -> AdkResponse:
     """All but the content."""
     usage = response.usage
     served = next((attempt.name for attempt in response.attempts if attempt.outcome == "ok"), None)
-    return AdkResponse(
+    result = AdkResponse(
         model_version=response.model,
         finish_reason=_FINISH_REASONS[response.finish_reason],
         usage_metadata=_usage(usage) if usage else None,
         cache_creation_token_count=usage.cache_write_tokens if usage else None,
         custom_metadata={"modelbay": {"served_by": served, "raw_finish_reason": response.raw_finish_reason}},
     )
+    add_grounding(result, response.message)
+    return result
+
+
+def _step_parts(step: VendorStep) -> list[types.Part]:
+    if step.state.data.get("parts") == []:
+        return []  # Gemini told of it only in its metadata, and wants nothing back
+    signature = Signature(step.state, "step", tool=step.tool).pack()
+    code = step.input.get("code")
+    if step.tool != "code_execution" or not isinstance(code, str):
+        return [types.Part(text="", thought=True, thought_signature=signature)]
+    outcome = types.Outcome.OUTCOME_FAILED if step.is_error else types.Outcome.OUTCOME_OK
+    return [
+        types.Part(
+            executable_code=types.ExecutableCode(code=code, language=types.Language.PYTHON), thought_signature=signature
+        ),
+        types.Part(
+            code_execution_result=types.CodeExecutionResult(outcome=outcome, output=step.output),
+            thought_signature=Signature(VendorState(step.state.origin, {}), "step_output").pack(),
+        ),
+    ]
 
 
 def part_of(part: Part, hide_thoughts: bool = False) -> types.Part:

@@ -14,12 +14,14 @@ class Signature(msgspec.Struct, frozen=True, omit_defaults=True):
 
     Attributes:
         kind: What a thought is. ADK's `thought` flag cannot say, since planners set and clear it.
+            A `step` is one of a vendor-run `tool`, and a `step_output` only shows what the step before it printed.
         hidden: Reasoning that the agent asked not to see, and that the vendor wants back.
     """
 
     state: VendorState
-    kind: Literal["reasoning", "opaque"] | None = None
+    kind: Literal["reasoning", "opaque", "step", "step_output"] | None = None
     hidden: str = ""
+    tool: str = ""
 
     def pack(self) -> bytes:
         return _MARK + msgspec.json.encode(self)

@@ -17,7 +17,6 @@ from modelbay import (
     Tool,
     ToolCall,
     ToolResult,
-    VendorStep,
     WebSearch,
 )
 from modelbay.wire import Json, encode
@@ -93,7 +92,7 @@ def conversation(messages: Sequence[Message], profile: GeminiProfile) -> tuple[l
 def _parts(parts: Sequence[Part]) -> list[Json]:
     written: list[Json] = []
     for part in parts:
-        if isinstance(part, VendorStep):
+        if isinstance(part, Opaque) and "parts" in part.state.data:
             written += part.state.data["parts"]
         else:
             written.append(_part(part))
