@@ -35,3 +35,8 @@ def test_a_call_after_a_result(llm, ask):
     history = [question, Message.assistant(earlier), Message.tool_result(earlier, "Sun"), Message.assistant("Sun.")]
     response = ask(llm, [*history, question], tools=[WEATHER], tool_choice="required")
     assert [(call.name, call.arguments) for call in response.tool_calls[:1]] == [("weather", {"city": "Oslo"})]
+
+
+def test_the_count_is_what_the_request_then_uses(llm):
+    options = {"system": "Be brief.", "tools": [WEATHER], "max_tokens": 1}
+    assert llm.count_tokens("Say hello.", **options) == llm.generate("Say hello.", **options).usage.input_tokens
