@@ -24,6 +24,7 @@ class TestAnthropic(Conformance):
         Recording.of(streamed(events_of(message(text("No"), stop="refusal"))), REFUSED, name="streamed refusal"),
         Recording.of(Canned.json(BUSY, 529), Expected(error="ServerError", message="Too busy"), name="busy"),
         Recording.of(streamed(around(BUSY)), Expected(error="ServerError", message="Too busy"), name="streamed busy"),
+        Recording.of(Canned.json({"input_tokens": 7}), Expected(tokens=7), name="count"),
     )
 
 

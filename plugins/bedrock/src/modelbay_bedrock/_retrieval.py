@@ -92,10 +92,8 @@ def read_ranks(page: Json, batch: range) -> list[Ranked]:
     """The results of one page, for a request that held the documents at the indices in `batch`."""
     ranks = []
     for result in required(page, "results", list):
-        index, score = required(result, "index", int, "results[]"), result.get("relevanceScore")
-        if type(score) not in (int, float):
-            raise drift("results[].relevanceScore", "is missing, or is no number", result)
+        index = required(result, "index", int, "results[]")
         if not 0 <= index < len(batch):
             raise drift("results[].index", "names a document that was not sent", result)
-        ranks.append(Ranked(batch[index], float(score)))
+        ranks.append(Ranked(batch[index], required(result, "relevanceScore", float, "results[]")))
     return ranks
