@@ -1,7 +1,9 @@
 """The fake model and isolated registries, as an application's tests use them."""
 
+import math
+
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 import modelbay
 from modelbay import FinishReason, Reasoning, ReasoningDelta, TextDelta, ToolCall, ToolCallDelta, Usage
@@ -87,3 +89,35 @@ def test_a_catalog_routes_over_fakes_and_two_entries_may_share_one():
 def test_a_missing_fake_fails_the_boot():
     with pytest.raises(modelbay.CatalogError, match="`fakes` has no 'two'; it has one"):
         isolated_registry([{"name": "a", "provider": "fake", "target": "two"}], fakes={"one": FakeLlm("x")})
+
+
+def test_a_value_is_said_as_json():
+    class City(BaseModel):
+        name: str = Field(alias="Name")
+
+    llm = FakeLlm(City(Name="Oslo"), lambda request: [City(Name="Rome")])
+    assert llm.generate("Hi", output=City).value.name == "Oslo"
+    assert llm.generate("Hi", output=list[City]).value[0].name == "Rome"
+
+
+def test_texts_that_share_words_are_near():
+    documents = ["Ships leave the harbour at dawn", "Refunds take five days"]
+    llm = FakeLlm(modelbay.QuotaError("Spent"), "Hi")
+    with pytest.raises(modelbay.QuotaError):
+        llm.embed("a")
+    query, ships, refunds = llm.embed(["How long does a refund take?", *documents])
+    assert math.dist(query, refunds) < math.dist(query, ships)
+    assert FakeLlm().embed(documents)[0] == ships
+    assert math.hypot(*llm.embed("?", dimensions=8)[0]) == pytest.approx(1)
+    assert [result.index for result in llm.rerank("refund", documents).results] == [1, 0]
+    assert llm.count_tokens("Two words") == llm.generate("Two words").usage.input_tokens == 2
+
+
+def test_vendor_tools_citations_and_logprobs_are_scripted():
+    step = modelbay.VendorStep(modelbay.VendorState("fake", {}), "web_search", {"query": "tide"})
+    llm = FakeLlm(Answer(step, "It is ", modelbay.TokenLogprob("high", -0.1), modelbay.Citation(title="Tides")))
+    response = llm.generate("Hi", tools=[modelbay.WebSearch()], logprobs=0)
+    assert (response.steps[0].input, response.usage.searches) == ({"query": "tide"}, 1)
+    assert response.citations == (modelbay.Citation(title="Tides", start=6, end=10),)
+    assert [token.logprob for token in response.logprobs] == [0, -0.1]
+    assert llm.generate("Hi").logprobs == ()

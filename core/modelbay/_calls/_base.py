@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Generator, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property
 from time import time
 from typing import Any, Self, Unpack, cast
 
@@ -20,29 +19,25 @@ from modelbay._values import (
     Prompt,
     Purpose,
     Ranking,
-    Request,
     RequestOptions,
     RerankRequest,
-    Result,
     Settings,
-    StreamEvent,
     TokenCount,
     as_request,
     unknown_option,
 )
 
 from . import _front_door
-from ._adapter import Adapter, no_live_sessions
+from ._adapter import no_live_sessions
 from ._attempts import record_answer, record_failure
 from ._call import Call
-from ._endpoint import Endpoint
-from ._member import Member
+from ._generates import Generates
 from ._observer import Observer
 from ._policy import Policy
 from ._tags import Tags
 
 
-class BaseLlm(Adapter):
+class BaseLlm(Generates):
     """A model: what `registry.get` returns, and what an adapter subclasses to implement `complete`.
 
     One instance serves any number of calls, threads and event loops at once.
@@ -63,74 +58,6 @@ class BaseLlm(Adapter):
     def primary(self) -> BaseLlm:
         """The adapter itself, or for a route its first. It is called without the entry's retries and limits."""
         return self
-
-    def as_member(self) -> Member:
-        """What runs the calls to this model. For an adapter, that is an endpoint without retries."""
-        return self._own_endpoint
-
-    @cached_property
-    def _own_endpoint(self) -> Endpoint:
-        return Endpoint(self)
-
-    def generate(
-        self,
-        prompt: Prompt,
-        *,
-        timeout: float | None = None,
-        tags: Tags | None = None,
-        **options: Unpack[RequestOptions],
-    ) -> LlmResponse:
-        """Answer `prompt`.
-
-        Args:
-            prompt: A string, messages, or an `LlmRequest`.
-            timeout: Seconds for the whole call, with every wait, retry and fallback.
-            tags: Labels for observers and wrappers, such as `{"customer": "c-17"}`. No vendor sees them.
-            options: Fields of `LlmRequest`, and `system` for a leading system message.
-
-        Returns:
-            The whole answer, also if it ended at a token limit or a safety stop.
-
-        Raises:
-            CallError: No model answered.
-        """
-        response: LlmResponse = self.runtime.run(self._serve(as_request(prompt, options), timeout, tags))
-        return response
-
-    async def agenerate(
-        self,
-        prompt: Prompt,
-        *,
-        timeout: float | None = None,
-        tags: Tags | None = None,
-        **options: Unpack[RequestOptions],
-    ) -> LlmResponse:
-        """`generate`, for async code."""
-        response: LlmResponse = await self._serve(as_request(prompt, options), timeout, tags)
-        return response
-
-    def stream(
-        self,
-        prompt: Prompt,
-        *,
-        timeout: float | None = None,
-        tags: Tags | None = None,
-        **options: Unpack[RequestOptions],
-    ) -> Generator[StreamEvent, None, None]:
-        """`generate`, as deltas while they arrive and then the `LlmResponse`. Leaving early closes the connection."""
-        # The request is made now: a generator would read the caller's list only when it is first iterated.
-        return _front_door.stream(self, self.as_member(), as_request(prompt, options), timeout, tags)
-
-    def astream(
-        self,
-        prompt: Prompt,
-        *,
-        timeout: float | None = None,
-        tags: Tags | None = None,
-        **options: Unpack[RequestOptions],
-    ) -> AsyncGenerator[StreamEvent, None]:
-        """`stream`, for async code."""
-        return _front_door.astream(self, self.as_member(), as_request(prompt, options), timeout, tags)
 
     def embed(
         self,
@@ -233,9 +160,6 @@ class BaseLlm(Adapter):
         """`count_tokens`, for async code."""
         count: TokenCount = await self._serve(CountRequest(as_request(prompt, options)), timeout, tags)
         return count.tokens
-
-    def _serve(self, request: Request, timeout: float | None, tags: Tags | None) -> Coroutine[Any, Any, Result]:
-        return _front_door.serve(self, self.as_member(), request, Call.begin(self.name, timeout, tags))
 
     @asynccontextmanager
     async def connect(

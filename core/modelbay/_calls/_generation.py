@@ -16,11 +16,13 @@ from modelbay._values import (
     Media,
     Message,
     OutputSchema,
+    Part,
     Reasoning,
     Reply,
     Text,
     ToolCall,
     check_usage,
+    without_fence,
 )
 
 from ._adapter import Adapter
@@ -86,13 +88,40 @@ def _says_something(response: LlmResponse) -> bool:
 async def _with_value(
     response: LlmResponse, output: OutputSchema, parse: Callable[[LlmResponse, OutputSchema], Any]
 ) -> LlmResponse:
+    bare = _without_fence(response)
     try:
-        if output.may_be_slow(response.text):
-            return response.with_value(await in_thread(lambda: parse(response, output)))
-        return response.with_value(parse(response, output))
+        if output.may_be_slow(bare.text):
+            return bare.with_value(await in_thread(lambda: parse(bare, output)))
+        return bare.with_value(parse(bare, output))
     except CallError as error:
         error.partial = error.partial or response
         raise
+
+
+def _without_fence(response: LlmResponse) -> LlmResponse:
+    """Hosts parse `text` themselves, so it must be the JSON alone."""
+    text = response.text
+    bare = without_fence(text)
+    if bare == text:
+        return response
+    start = text.rindex(bare)
+    end = start + len(bare)
+    parts: list[Part] = []
+    at = 0
+    for part in response.message.parts:
+        if not isinstance(part, Text):
+            parts.append(part)
+            continue
+        kept = text[max(at, start) : min(at + len(part.text), end)]
+        at += len(part.text)
+        if kept or part.state:
+            parts.append(part.replace(text=kept))
+
+    def moved(position: int | None) -> int | None:
+        return None if position is None else min(max(position, start), end) - start
+
+    citations = tuple(cited.replace(start=moved(cited.start), end=moved(cited.end)) for cited in response.citations)
+    return response.replace(message=response.message.replace(parts=tuple(parts), citations=citations))
 
 
 def _as_deltas(response: LlmResponse) -> list[Delta]:

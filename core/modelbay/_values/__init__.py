@@ -51,12 +51,22 @@ from ._messages import (
     load_messages,
 )
 from ._operation import CHARS_PER_TOKEN, Request, Result
-from ._output import OutputSchema
+from ._output import OutputSchema, without_fence
 from ._prices import Price, list_prices
 from ._profile import ErrorRule, Profile
 from ._ranking import Ranked, Ranking, RerankRequest
 from ._reply import Block, Reply, ToolBlock, check_usage
-from ._request import LlmRequest, Prompt, ReasoningEffort, RequestOptions, Settings, as_request, merged, unknown_option
+from ._request import (
+    LlmRequest,
+    OptionsButOutput,
+    Prompt,
+    ReasoningEffort,
+    RequestOptions,
+    Settings,
+    as_request,
+    merged,
+    unknown_option,
+)
 from ._response import (
     Delta,
     FinishReason,
@@ -111,6 +121,7 @@ __all__ = [
     "ModelNotFoundError",
     "ModelbayError",
     "Opaque",
+    "OptionsButOutput",
     "OutputSchema",
     "Part",
     "Price",
@@ -168,4 +179,5 @@ __all__ = [
     "printable",
     "suggestion",
     "unknown_option",
+    "without_fence",
 ]

@@ -67,6 +67,8 @@ class Embeddings(Value, FromAttempts, frozen=True):
         space: Names the vector space. Vectors can be compared only if their `space` and `dimensions` are the same.
     """
 
+    derived_fields: ClassVar[dict[str, Any]] = {"vectors": list[list[float]], "cost": float | None}
+
     data: bytes
     dimensions: int
     usage: Usage | None = None
@@ -90,6 +92,10 @@ class Embeddings(Value, FromAttempts, frozen=True):
         if len(sizes) > 1 or any(size == 0 or size % FLOAT_BYTES for size in sizes):
             raise DriftError("the vectors of the reply are empty, cut short or of different lengths")
         return cls(b"".join(packed), sizes.pop() // FLOAT_BYTES if sizes else 0, usage, model)
+
+    @property
+    def vectors(self) -> list[list[float]]:
+        return list(self)
 
     def __len__(self) -> int:
         return len(self.data) // (self.dimensions * FLOAT_BYTES) if self.dimensions else 0

@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 
 class ModelbayError(Exception):
-    """The base of every error that modelbay raises on purpose."""
+    """The base of every error that modelbay raises on purpose.
+
+    Task queues such as Celery rebuild an error as `type(error)(*error.args)`, so every class takes its own `args`.
+    """
 
     def __init_subclass__(cls) -> None:
         # Tracebacks and task queues then name the class by its public path.
@@ -63,7 +66,11 @@ class Problem(NamedTuple):
 class CatalogError(ModelbayError):
     """The catalog, a plugin or an agent file is wrong."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Problem] | str) -> None:
+        self.problems: tuple[Problem, ...] = ()
+        if isinstance(problems, str):
+            super().__init__(problems)
+            return
         self.problems = tuple(problems)
         count = len(self.problems)
         heading = "1 problem:" if count == 1 else f"{count} problems:"
@@ -75,7 +82,11 @@ class UnknownModelError(ModelbayError):
 
     def __init__(self, name: str, hint: str = "") -> None:
         self.name = name
-        super().__init__(f"unknown model {name[:200]!r}. {hint}".strip())
+        super().__init__(name[:200], hint)
+
+    def __str__(self) -> str:
+        name, hint = self.args
+        return f"unknown model {name!r}. {hint}".strip()
 
 
 class UsageError(ModelbayError):
@@ -249,9 +260,13 @@ class AllFailedError(CallError):
 
     falls_back = True
 
-    def __init__(self, errors: Iterable[CallError]) -> None:
+    def __init__(self, errors: Iterable[CallError] | str) -> None:
+        self.errors: tuple[CallError, ...] = ()
+        if isinstance(errors, str):
+            super().__init__(errors)
+            return
         nested = [error.errors if isinstance(error, AllFailedError) else (error,) for error in errors]
-        self.errors: tuple[CallError, ...] = tuple(dict.fromkeys(cause for causes in nested for cause in causes))
+        self.errors = tuple(dict.fromkeys(cause for causes in nested for cause in causes))
         lines = [f"{type(error).__name__}: {error}" for error in self.errors]
         super().__init__(
             "\n  ".join(["every model failed:", *lines]),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, ClassVar, NamedTuple, Self, get_args
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -37,6 +37,8 @@ class OutputSchema(Value, frozen=True):
     Attributes:
         source: Holds the Python type that it was made from.
     """
+
+    unsaved_fields: ClassVar[tuple[str, ...]] = ("source",)
 
     schema: Json
     name: str = "output"

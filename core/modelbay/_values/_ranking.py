@@ -1,6 +1,6 @@
 """Documents to put in order for a query, and that order."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec.structs import force_setattr
 
@@ -44,6 +44,8 @@ class Ranked(Value, frozen=True):
 
 class Ranking(Value, FromAttempts, frozen=True):
     """`results` has the best document first."""
+
+    derived_fields: ClassVar[dict[str, Any]] = {"cost": float | None}
 
     results: tuple[Ranked, ...]
     usage: Usage | None = None

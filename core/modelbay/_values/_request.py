@@ -215,10 +215,9 @@ def merged(base: Json, overrides: Json) -> Json:
 Prompt = str | Message | Foreign | Sequence[Message | Foreign] | LlmRequest
 
 
-class _RequestFields(TypedDict, total=False):
+class _CommonFields(TypedDict, total=False):
     tools: Iterable[Tool | VendorTool | Callable[..., Any] | Foreign]
     tool_choice: str | Json | None
-    output: OutputSchema | Json | type[Any] | None
     max_tokens: int | None
     temperature: float | None
     top_p: float | None
@@ -237,10 +236,20 @@ class _RequestFields(TypedDict, total=False):
     extra: dict[str, Json] | None
 
 
-class RequestOptions(_RequestFields, total=False):
-    """The keywords of `generate` and `stream`: the fields of `LlmRequest`, and `system`."""
+class _RequestFields(_CommonFields, total=False):
+    output: Any
+
+
+class OptionsButOutput(_CommonFields, total=False):
+    """For the overloads in which `output` decides the type of the result."""
 
     system: str | None
+
+
+class RequestOptions(OptionsButOutput, total=False):
+    """The keywords of `generate` and `stream`: the fields of `LlmRequest`, and `system`."""
+
+    output: Any
 
 
 _OPTION_NAMES = RequestOptions.__optional_keys__

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from ._attempt import Attempt, FromAttempts
 from ._errors import InvalidOutputError
@@ -11,6 +11,14 @@ from ._grounding import Citation, TokenLogprob
 from ._messages import Message, Reasoning, ToolCall, VendorStep
 from ._usage import Usage
 from ._value import Unsaved, Value
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # The default, which Python 3.11 lacks, lets annotations say plain `LlmResponse`.
+    T_co = typing_extensions.TypeVar("T_co", covariant=True, default=Any)
+else:
+    T_co = TypeVar("T_co", covariant=True)
 
 
 class FinishReason(StrEnum):
@@ -21,8 +29,8 @@ class FinishReason(StrEnum):
     OTHER = "other"
 
 
-class LlmResponse(Value, FromAttempts, frozen=True):
-    """A whole answer.
+class LlmResponse(Value, FromAttempts, Generic[T_co], frozen=True):
+    """A whole answer. In `LlmResponse[City]`, the `value` is a `City`.
 
     Attributes:
         message: The ordered parts, ready to append to the history.
@@ -32,6 +40,9 @@ class LlmResponse(Value, FromAttempts, frozen=True):
         attempts: Who was tried, and why each failed.
         parsed: Holds `value`.
     """
+
+    derived_fields: ClassVar[dict[str, Any]] = {"text": str, "cost": float | None}
+    unsaved_fields: ClassVar[tuple[str, ...]] = ("parsed",)
 
     message: Message
     finish_reason: FinishReason
@@ -80,14 +91,15 @@ class LlmResponse(Value, FromAttempts, frozen=True):
         return tuple([part for part in self.message.parts if type(part) is VendorStep])
 
     @property
-    def value(self) -> Any:
+    def value(self) -> T_co:
         """The validated value that the request's `output` asked for. It is not saved as JSON."""
         if self.parsed is None:
             raise InvalidOutputError(
                 f"no value: that takes a request with `output` and a normal stop (this one: {self.finish_reason})",
                 partial=self,
             )
-        return self.parsed.held
+        value: T_co = self.parsed.held
+        return value
 
 
 class TextDelta(Value, frozen=True, tag="text", gc=False):

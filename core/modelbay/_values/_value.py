@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import msgspec
 
@@ -96,6 +96,10 @@ def _as_dict(value: Any) -> Any:
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, forbid_unknown_fields=True):
     """Immutable, comparable, and the same after a trip through JSON."""
 
+    #: Properties, with their types, that `to_dict` adds for readers who cannot work them out.
+    derived_fields: ClassVar[dict[str, Any]] = {}
+    unsaved_fields: ClassVar[tuple[str, ...]] = ()
+
     def to_json(self) -> str:
         # Most fields' types are checked only on loading, so load it now, while a wrong one can still be mended.
         loaded = decode(encode(self, "this value"), type(self), "this value back")
@@ -108,3 +112,31 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return msgspec.structs.replace(self, **changes)
+
+    def to_dict(self) -> Json:
+        """Plain JSON data, as pydantic and FastAPI write it."""
+        data: Json = msgspec.json.decode(encode(self, "this value"))
+        for name in self.unsaved_fields:
+            data.pop(name, None)
+        return data | {name: getattr(self, name) for name in self.derived_fields}
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        from ._pydantic import schema_of
+
+        return schema_of(cls, handler)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        return handler(schema["json_schema_input_schema"])
+
+    @property
+    def __pydantic_serializer__(self) -> Any:
+        """What pydantic looks for where no type is declared, as in a route that returns `dict`."""
+        from ._pydantic import serializer_of
+
+        return serializer_of(type(self))
+
+    if not TYPE_CHECKING:
+        # FastAPI calls `vars` on the result of a route that has no annotation.
+        __dict__ = property(lambda self: self.to_dict())
