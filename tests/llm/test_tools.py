@@ -9,6 +9,8 @@ import weakref
 from typing import Annotated
 
 import pytest
+from mcp import Client
+from mcp.server.mcpserver import Image, MCPServer
 from mcp.types import Tool as McpTool
 from pydantic import BaseModel, Field, create_model
 
@@ -87,6 +89,24 @@ def test_mcp_tools_are_taken_as_they_are(form):
     toolbox = Toolbox([(listed, lambda **arguments: arguments)])
     assert result(toolbox, "fs.read", path="a").content == '{"path":"a"}'
     assert "path: 1 is not of type 'string'" in result(toolbox, "fs.read", path=1).content
+
+
+async def test_a_toolbox_runs_the_tools_of_an_mcp_server():
+    server = MCPServer("maps")
+
+    @server.tool()
+    def draw(name: str):
+        return [f"A map of {name[0]}", Image(data=b"png", format="png")]
+
+    async with Client(server) as client:
+
+        async def call(name, /, **arguments):
+            return await client.call_tool(name, arguments)
+
+        toolbox = Toolbox((tool, functools.partial(call, tool.name)) for tool in (await client.list_tools()).tools)
+        drawn, failed = (await toolbox.arun([ToolCall("1", "draw", {"name": name}) for name in ("Oslo", "")])).parts
+    assert (drawn.content, drawn.media, drawn.is_error) == ("A map of O", (Media("image/png", b"png"),), False)
+    assert failed.is_error
 
 
 def test_any_number_of_tools_and_output_types_is_read_once():

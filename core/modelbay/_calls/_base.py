@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from time import time
 from typing import Any, Self, Unpack, cast
 
@@ -186,6 +186,11 @@ class BaseLlm(Generates):
             started = time()
 
         config = (config or LiveConfig()).replace(**options).with_defaults(adapter.policy.settings or Settings())
-        async with adapter.open_live(config) as session:
+        async with AsyncExitStack() as stack:
+            try:
+                session = await stack.enter_async_context(adapter.open_live(config))
+            except CallError as error:
+                adapter.clean(error)
+                raise error from None  # a bare `raise` would bring back the frames that were just dropped
             session.on_turn = on_turn
             yield session

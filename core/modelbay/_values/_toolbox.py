@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 import inspect
 import logging
+from base64 import b64decode
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -180,4 +181,19 @@ def _result(call: ToolCall, value: object) -> ToolResult:
         return value.replace(call_id=call.id, name=call.name)
     if isinstance(value, Media):
         return ToolResult.of(call, "", media=[value])
+    if type(value).__name__ == "CallToolResult":
+        return _mcp_result(call, value)
     return ToolResult.of(call, value)
+
+
+def _mcp_result(call: ToolCall, value: Any) -> ToolResult:
+    """From what the mcp package's `call_tool` returns."""
+    result = value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    texts, media = [], []
+    for block in result["content"]:
+        if block["type"] in ("image", "audio"):
+            media.append(Media(block["mimeType"], b64decode(block["data"])))
+        else:
+            texts.append(block["text"] if block["type"] == "text" else encode(block).decode())
+    content = "\n".join(texts) or result.get("structuredContent", "")
+    return ToolResult.of(call, content, is_error=result.get("isError", False), media=media)

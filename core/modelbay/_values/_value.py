@@ -128,7 +128,8 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
-        return handler(schema["json_schema_input_schema"])
+        # As a step of a chain, it becomes a named definition instead of being written out in each place.
+        return handler({"type": "chain", "steps": [schema["json_schema_input_schema"]]})
 
     @property
     def __pydantic_serializer__(self) -> Any:

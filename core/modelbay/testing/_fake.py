@@ -7,7 +7,7 @@ import copy
 import re
 import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, cast, runtime_checkable
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -86,8 +86,8 @@ class FakeLlm(BaseLlm):
     """Answers with the steps of its script in order, and with the last from then on.
 
     A step is text, a `ToolCall`, an exception, an `Answer`, a whole `LlmResponse`, a value to say as JSON (a pydantic
-    model, dataclass, dict or list), or a function from the request to one of these. Timeouts, structured output and
-    the check for empty answers work as they do for a real model.
+    model, dataclass or dict, or a list of those), or a function from the request to one of these. Timeouts,
+    structured output and the check for empty answers work as they do for a real model.
 
     `embed`, `rerank` and `count_tokens` need no script: texts that share words are near, and a token is a word.
     They play the next step only if it is an exception.
@@ -121,11 +121,11 @@ class FakeLlm(BaseLlm):
         turn = step(request) if callable(step) else step
         if isinstance(turn, LlmResponse):
             return turn
-        if isinstance(turn, BaseModel | _Dataclass | dict | list):
+        if _is_value(turn):
             turn = to_json(turn, by_alias=True, round_trip=True).decode()
         if isinstance(turn, str):
             turn = Answer(*re.findall(r"\s*\S+|\s+", turn))
-        return await self._say(turn if isinstance(turn, Answer) else Answer(turn), request, call)
+        return await self._say(turn if isinstance(turn, Answer) else Answer(cast(Piece, turn)), request, call)
 
     async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
         self._receive(request)
@@ -200,6 +200,12 @@ def _add(piece: Piece, reply: Reply, said: list[str]) -> None:
 def _fresh(error: Exception) -> Exception:
     # A failed call writes its history on the error, and a step may be played again.
     return copy.copy(error) if isinstance(error, CallError) else error
+
+
+def _is_value(turn: object) -> bool:
+    if isinstance(turn, list):  # a list of strings is more likely a script that was not unpacked
+        return not any(isinstance(item, Piece) for item in turn)
+    return isinstance(turn, BaseModel | _Dataclass | dict)
 
 
 def _input_tokens(request: LlmRequest) -> int:
