@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import jsonschema
@@ -138,3 +139,15 @@ def test_a_conversation_saved_by_the_first_release_opens_whole():
     call = ToolCall("c1", "tide", {"port": "Brest", "day": None}, STATE)
     assert history[2] == Message.assistant(Reasoning("Hm.", STATE), Opaque(STATE), Text("One.", STATE), call)
     assert modelbay.dump_messages(history) == saved.strip()
+
+
+async def test_a_session_that_fails_to_open_leaves_no_frame_of_the_adapter():
+    class Live(FakeLlm):
+        @asynccontextmanager
+        async def open_live(self, config):
+            raise modelbay.AuthenticationError("Wrong key")
+            yield
+
+    with pytest.raises(modelbay.AuthenticationError) as raised:
+        await Live().connect().__aenter__()
+    assert "open_live" not in [entry.name for entry in raised.traceback]

@@ -1,6 +1,7 @@
 """Tools from callables and from MCP, and the Toolbox that runs them."""
 
 import asyncio
+import dataclasses
 import datetime
 import functools
 import gc
@@ -46,7 +47,7 @@ class Shop:
         """Find an order."""
         return order
 
-    async def book(self, day: Annotated[datetime.date, "Any weekday"], seats: int = Field(2, ge=1)):
+    async def book(self, day: Annotated[datetime.date, "Any weekday"] | None, seats: int = Field(2, ge=1)):
         return f"{day:%A} for {seats}"
 
 
@@ -66,7 +67,7 @@ def result(toolbox, name, **arguments):
 )
 def test_a_bound_value_is_not_sent_and_cannot_be_overridden(bound):
     tool = Tool.of(bound)
-    assert (tool.name, tool.description) == ("forecast", "Tomorrow's weather.\n\nReturns: The sky.")
+    assert (tool.name, tool.description) == ("forecast", "Tomorrow's weather.\n\nReturns:\n    The sky.")
     assert tool.parameters["properties"]["city"]["description"] == "Its English name."
     assert not any(word in tool.to_json() for word in ("k-123", "token", "private"))
     assert result(Toolbox([bound]), "forecast", city="Oslo").content == '["k-123","Oslo",1]'
@@ -80,6 +81,33 @@ def test_objects_and_methods_are_tools_whose_arguments_are_converted():
     assert book.parameters["properties"]["day"]["description"] == "Any weekday"
     assert result(toolbox, "Shop", order="7").content == "7"
     assert result(toolbox, "book", day="2030-01-07").content == "Monday for 2"
+
+
+@pytest.mark.parametrize(
+    ("section", "rest"),
+    [
+        ("Args:\n    city: Its\n        name.\n\n", "Caution:\n    It costs money."),
+        ("Parameters\n----------\ncity : str\n    Its\n    name.\n\n", "Notes\n-----\nIt costs money."),
+        (":param city: Its\n    name.\n:type city: str\n", ":returns: The sky."),
+    ],
+)
+def test_only_the_section_on_arguments_leaves_the_description(section, rest):
+    def look(city: str): ...
+
+    look.__doc__ = f"Look.\n\n{section}{rest}"
+    tool = Tool.of(look)
+    assert tool.description == f"Look.\n\n{rest}"
+    assert tool.parameters["properties"]["city"]["description"].split() == ["Its", "name."]
+
+
+def test_an_objects_fields_are_not_sent():
+    @dataclasses.dataclass
+    class Search:
+        key: str = "k-123"
+
+        def __call__(self, query: str): ...
+
+    assert "k-123" not in Tool.of(Search()).to_json()
 
 
 @pytest.mark.parametrize("form", [lambda tool: tool, McpTool.model_dump, lambda tool: tool.model_dump(by_alias=True)])

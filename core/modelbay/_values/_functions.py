@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
 from types import MethodType, MethodWrapperType, SimpleNamespace
-from typing import Annotated, Any, NamedTuple, cast, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, Union, cast, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from pydantic import Field, PydanticUserError, TypeAdapter
@@ -18,6 +19,14 @@ from ._value import Json
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _MOST_LAYERS = 100
+_ARGUMENT_SECTIONS = re.compile(
+    r"""
+    ^(Args|Arguments|Parameters|Params): (\n[ \t].* | \n(?=\n))* (\n|\Z)  # Google: up to a line that is not indented
+    | ^(Other\ )?Parameters\n-+ (\n(?!.+\n---).*)* (\n|\Z)           # NumPy: up to the next heading
+    | ^[:@](param|type)\b.* (\n[ \t].*)* (\n|\Z)                     # Sphinx
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 class Layers(NamedTuple):
@@ -57,6 +66,8 @@ def unwrap(function: Any) -> tuple[Any, Layers]:
         else:
             name = name or type(function).__name__
             class_docstring = type(function).__doc__ or ""
+            if class_docstring.startswith(f"{type(function).__name__}("):  # made by `dataclass`, with the defaults
+                class_docstring = ""
             function = function.__call__
             if isinstance(function, MethodType):  # whose docstring would otherwise be inherited from `type`
                 positions += 1
@@ -123,23 +134,16 @@ def _stand_in(function: Any, parameters: list[Parameter]) -> Any:
 
 def _with_description(hint: Any) -> Any:
     """Turn the text in `Annotated[int, "text"]` into the description that pydantic reads."""
-    if get_origin(hint) is Annotated:
-        texts = [item for item in get_args(hint)[1:] if isinstance(item, str)]
-        if texts:
-            return Annotated[hint, Field(description=" ".join(texts))]
-    return hint
+    choices = get_args(hint) if get_origin(hint) is Union else (hint,)
+    extras = [extra for choice in choices if get_origin(choice) is Annotated for extra in get_args(choice)[1:]]
+    text = " ".join(extra for extra in extras if isinstance(extra, str))
+    return Annotated[hint, Field(description=text)] if text else hint
 
 
 def _read_docstring(docstring: str) -> tuple[str, dict[str, str | None]]:
     """The description, and what a Google, NumPy or Sphinx docstring says of each argument."""
     parsed = docstring_parser.parse(docstring)
     described = {parameter.arg_name: parameter.description for parameter in parsed.params}
-    if not described:
-        return inspect.cleandoc(docstring), {}
-    sections = [(parsed.description or "").strip()]
-    for section in parsed.meta:
-        if section not in parsed.params:
-            heading = section.args[0].replace("_", " ").capitalize()
-            details = [getattr(section, "type_name", None), getattr(section, "snippet", None), section.description]
-            sections.append(f"{heading}: {': '.join(filter(None, details))}")
-    return "\n\n".join(filter(None, sections)), described
+    # The parser drops the sections that it does not know, so the description is cut from the text itself.
+    text = inspect.cleandoc(docstring)
+    return (_ARGUMENT_SECTIONS.sub("", text).strip() if described else text), described
