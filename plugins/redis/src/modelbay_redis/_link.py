@@ -9,8 +9,8 @@ from time import monotonic
 from typing import Any
 
 from redis import ConnectionPool, Redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+
+from ._options import address_of, without_password
 
 log = logging.getLogger("modelbay.redis")
 
@@ -32,10 +32,9 @@ class Link:
     """
 
     def __init__(self, settings: dict[str, Any], timeout: float, probe: Command) -> None:
-        limits = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 0)}
-        self._pool = ConnectionPool(**{**settings, **limits})
-        self._address = settings.get("path") or f"{settings['host']}:{settings.get('port', 6379)}"
-        self._password = settings.get("password")
+        self._pool = ConnectionPool(**settings)
+        self._settings = settings
+        self._address = address_of(settings)
         self._timeout = timeout
         self._probe = probe
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
@@ -57,7 +56,7 @@ class Link:
         with self._lock:
             was_up, self.is_up = self.is_up, False
         if was_up:
-            cause = cause.replace(self._password, "***") if self._password else cause
+            cause = without_password(cause, self._settings)
             log.warning(
                 "the limit store at %s is away, so each process keeps to its recent share: %r", self._address, cause
             )

@@ -3,7 +3,9 @@
 from typing import Annotated, Any
 
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
+from redis.backoff import NoBackoff
 from redis.connection import ConnectionPool, parse_url
+from redis.retry import Retry
 
 from modelbay import Options, Secret
 
@@ -42,3 +44,18 @@ class RedisOptions(Options):
     timeout: float = Field(
         default=0.5, gt=0, le=60, description="Seconds to wait for the store before going on under local limits."
     )
+
+
+def settings_of(options: RedisOptions, timeout: float) -> dict[str, Any]:
+    """The keywords of a connection pool that sends nothing twice."""
+    url = options.url.reveal() if isinstance(options.url, Secret) else options.url
+    own = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "decode_responses": False}
+    return {**connection_settings(url), **own, "retry": Retry(NoBackoff(), 0)}
+
+
+def address_of(settings: dict[str, Any]) -> str:
+    return settings.get("path") or f"{settings['host']}:{settings.get('port', 6379)}"
+
+
+def without_password(text: str, settings: dict[str, Any]) -> str:
+    return text.replace(settings["password"], "***") if settings.get("password") else text

@@ -1,4 +1,4 @@
-"""The sliding window, as scripts that the server runs atomically and on its own clock.
+"""The sliding window and the budget's counts, as scripts that the server runs atomically and on its own clock.
 
 An entry has two keys: a sorted set of its requests by the time at which each stops counting, and a hash of their tokens
 with the sum under `total`. Both expire a window after the last request.
@@ -47,4 +47,27 @@ if estimate then
   redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
 end
 return 0
+"""
+
+#: The budget's change to several accounts, each in one of the keys. Takes the amounts to add to `reserved` and `spent`,
+#: the seconds to keep the keys, and each account's holder and limit. Gives their earlier `spent` and `reserved`.
+CHANGE_SPEND = """
+local reserving, before, fits = tonumber(ARGV[1]), {}, true
+for i, key in ipairs(KEYS) do
+  local holder, limit = ARGV[2 + 2 * i], tonumber(ARGV[3 + 2 * i])
+  local amounts = redis.call('HMGET', key, 'spent:' .. holder, 'reserved:' .. holder)
+  before[i] = {tonumber(amounts[1]) or 0, tonumber(amounts[2]) or 0}
+  if reserving > 0 and before[i][1] + before[i][2] + reserving > limit then fits = false end
+end
+if not fits then return before end
+
+for i, key in ipairs(KEYS) do
+  local holder = ARGV[2 + 2 * i]
+  redis.call('HINCRBY', key, 'spent:' .. holder, ARGV[2])
+  if redis.call('HINCRBY', key, 'reserved:' .. holder, ARGV[1]) <= 0 then
+    redis.call('HDEL', key, 'reserved:' .. holder)
+  end
+  redis.call('EXPIRE', key, ARGV[3])
+end
+return before
 """

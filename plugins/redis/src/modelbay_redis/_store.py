@@ -6,10 +6,10 @@ import os
 import weakref
 from typing import NamedTuple
 
-from modelbay import Limits, LocalLimitStore, Secret, Settle
+from modelbay import Limits, LocalLimitStore, Settle
 
 from ._link import Command, Link
-from ._options import RedisOptions, connection_settings
+from ._options import RedisOptions, settings_of
 from ._scripts import SETTLE, TAKE
 
 
@@ -27,7 +27,7 @@ class RedisLimitStore(LocalLimitStore):
     def __init__(self, options: RedisOptions) -> None:
         super().__init__()
         self._options = options
-        self._settings = connection_settings(options.url.reveal() if isinstance(options.url, Secret) else options.url)
+        self._settings = settings_of(options, options.timeout)
         self._links: dict[int, Link] = {}
         self._shares: dict[str, _Share] = {}
         weakref.finalize(self, _close, self._links)

@@ -1,0 +1,95 @@
+"""The thread that talks to the store, so that no event loop waits for a disk or a lock."""
+
+import _thread
+import logging
+import sys
+from concurrent.futures import Future
+from importlib import import_module
+from queue import SimpleQueue
+from typing import Any
+
+from ._store import Balance, Change, SpendStore
+
+log = logging.getLogger("modelbay.budget")
+
+#: More would keep the other processes waiting for the file.
+_MAX_BATCH = 500
+_CLOSING_SECONDS = 15.0
+
+_Job = tuple[Change, Future[list[Balance]]]
+
+
+class Clerk:
+    """Applies one process's changes in order. All that are waiting share a transaction, or a round trip."""
+
+    def __init__(self, store: SpendStore) -> None:
+        self._store = store
+        self._jobs: SimpleQueue[_Job | None] = _unpatched("queue", "SimpleQueue")()
+        self._lock = _thread.RLock()
+        #: A lock that is held for as long as the thread runs.
+        self._running: _thread.LockType | None = None
+        self._is_failing = False
+
+    def submit(self, change: Change) -> Future[list[Balance]]:
+        """The future gives the balances from before the change, or the store's error."""
+        outcome: Future[list[Balance]] = Future()
+        with self._lock:
+            if self._running is None:
+                running = _unpatched("_thread", "allocate_lock")()
+                running.acquire()
+                _unpatched("_thread", "start_new_thread")(self._serve, (running,))
+                self._running = running
+            self._jobs.put((change, outcome))
+        return outcome
+
+    def close(self) -> None:
+        """Wait for what has been submitted."""
+        with self._lock:
+            running = self._running
+            if running is None:
+                return
+            self._jobs.put(None)
+        if running.acquire(timeout=_CLOSING_SECONDS):
+            running.release()
+
+    def _serve(self, running: _thread.LockType) -> None:
+        is_closing = False
+        while True:
+            batch = [self._jobs.get()]
+            while len(batch) < _MAX_BATCH and not self._jobs.empty():
+                batch.append(self._jobs.get())
+            self._apply([job for job in batch if job and job[1].set_running_or_notify_cancel()])
+            is_closing = is_closing or None in batch
+            if is_closing and self._jobs.empty():
+                self._store.close()
+                # A call that the closing has ended may settle after this. It then starts another thread.
+                with self._lock:
+                    if self._jobs.empty():
+                        self._running = None
+                        running.release()
+                        return
+
+    def _apply(self, jobs: list[_Job]) -> None:
+        if not jobs:
+            return
+        try:
+            results = self._store.apply([change for change, _ in jobs])
+        except Exception as error:
+            cause = str(error) if isinstance(error, OSError) else f"it raised {type(error).__name__}"
+            if not self._is_failing:
+                log.error("the budget's store cannot be used, so calls are refused: %r", cause)
+            self._is_failing = True
+            for _, outcome in jobs:
+                outcome.set_exception(OSError(cause))
+            return
+        if self._is_failing:
+            log.warning("the budget's store is back")
+        self._is_failing = False
+        for (_, outcome), balances in zip(jobs, results, strict=True):
+            outcome.set_result(balances)
+
+
+def _unpatched(module: str, name: str) -> Any:
+    """Under gevent a thread would be a greenlet, which SQLite would stall along with the event loop."""
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey.get_original(module, name) if monkey else getattr(import_module(module), name)
