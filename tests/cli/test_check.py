@@ -83,6 +83,18 @@ def test_agents_show_as_a_tree_with_their_real_models(run, write, vendor, mode):
     assert result.status == 0 and "steps.yaml:1: own.agent is code" in result.err
 
 
+def test_what_a_run_of_an_agent_would_refuse_is_reported(run, write, vendor):
+    write([entry(vendor.url, keys={"capabilities": {"tools": False}})])
+    write("{name: top, model: m, sub_agents: [leaf.yaml]}", "agents/root_agent.yaml")
+    write("{name: leaf, instruction: Help, generate_content_config: {max_output_tokens: 99}}", "agents/leaf.yaml")
+    result = run("check", "--agents", "agents")
+    assert result.status == 0 and "ADK hands over through a tool" in result.err
+    write("{name: leaf, instruction: Help, generate_content_config: {cached_content: c}}", "agents/leaf.yaml")
+    result = run("check", "--agents", "agents")
+    assert result.status == 1 and "leaf.yaml:1: the agent 'leaf' cannot run on 'm'" in result.err
+    assert "cached_content" in result.err and not vendor.requests
+
+
 def test_an_agents_unknown_model_fails_beside_the_catalogs_problems(run, write):
     write(NEEDS_SECRETS + "- {name: loop, alias: loop}\n")
     write("name: top\nmodel: fsat\nsub_agents: [other.yaml]\n", "agents/root_agent.yaml")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from modelbay._catalog import Checker, Map
 from modelbay._values import Settings, suggestion
@@ -50,6 +50,7 @@ class AgentSpec:
         model: A name for the registry.
         model_code: The dotted path of a model object.
         unchecked: Code whose choice of model cannot be seen from here.
+        node: All that its YAML says.
     """
 
     name: str
@@ -65,6 +66,7 @@ class AgentSpec:
     description: str = ""
     settings: Settings | None = None
     children: list[tuple[Relation, AgentSpec]] = field(default_factory=list)
+    node: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 def read_spec(node: Map, checker: Checker) -> AgentSpec:
@@ -79,7 +81,7 @@ def read_spec(node: Map, checker: Checker) -> AgentSpec:
     for key in unknown:
         checker.unknown_key(node.lines[key], key, keys or (), f"this {kind}")
 
-    spec = AgentSpec(text_at(node, "name", checker), kind, checker.file, node.line)
+    spec = AgentSpec(text_at(node, "name", checker), kind, checker.file, node.line, node=node)
     if node.get("name") in (None, "") and keys and not suggestion("name", unknown):
         checker.report(node.line, "the agent has no `name`", "Add one.")
     if keys is LLM_KEYS and suggestion("model", unknown):

@@ -11,6 +11,7 @@ from modelbay._catalog import ModelCatalog, catalog_error, catalog_path
 from modelbay._registry import Adapters, Boot, LlmRegistry, NamesOnly, ProbeResult, Recipe, start
 from modelbay._values import CatalogError, Problem
 
+from ._check_agents import rehearse_agents
 from ._models import real_models
 from ._output import Branch, counted, note, show, show_json, show_table, show_tree
 
@@ -44,6 +45,7 @@ def check(
             if not (boot.problems or offline):
                 if files:
                     files.build()
+                    rehearse_agents(files.roots, registry, boot)
                 if probe_timeout is not None:
                     probes = registry.probe(timeout=probe_timeout)
             if boot.problems or boot.retired:

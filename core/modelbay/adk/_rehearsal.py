@@ -25,17 +25,16 @@ _BUILT_IN_TOOLS = {
 }
 
 
-def refusal(agent: Mapping[str, Any], llm: BaseLlm, *, transfers: bool = False) -> str | None:
+def refusal(agent: Mapping[str, Any], llm: BaseLlm) -> str | None:
     """Why a run of `agent` on `llm` would be refused, or `None`. It sends nothing and imports none of the agent's code.
 
     Args:
         agent: The keys of an `LlmAgent`'s YAML.
         llm: Its model. A route is fine if one of its members is.
-        transfers: Whether it can hand over to another agent, which takes a tool.
     """
     hello = types.Content(role="user", parts=[types.Part(text="Hello")])
     try:
-        request = request_of(AdkRequest(contents=[hello], config=_config(agent, transfers)), llm)
+        request = request_of(AdkRequest(contents=[hello], config=_config(agent)), llm)
     except ValidationError as error:
         fault = error.errors()[0]
         return printable(f"ADK refuses `{'.'.join(map(str, fault['loc']))}`: {fault['msg']}")
@@ -52,7 +51,7 @@ def refusal(agent: Mapping[str, Any], llm: BaseLlm, *, transfers: bool = False) 
     return causes[0]
 
 
-def _config(agent: Mapping[str, Any], transfers: bool) -> types.GenerateContentConfig:
+def _config(agent: Mapping[str, Any]) -> types.GenerateContentConfig:
     """The agent's own, with stand-ins for its functions and its schema."""
     checked = LlmAgent(name="rehearsal", generate_content_config=agent.get("generate_content_config"))
     config = checked.generate_content_config or types.GenerateContentConfig()
@@ -60,7 +59,7 @@ def _config(agent: Mapping[str, Any], transfers: bool) -> types.GenerateContentC
     names = [str(tool.get("name")) for tool in listed or () if isinstance(tool, Mapping)]
     short_names = [name.rpartition(".")[2] if name.startswith("google.adk.") else name for name in names]
     tools = [types.Tool.model_validate({_BUILT_IN_TOOLS[name]: {}}) for name in short_names if name in _BUILT_IN_TOOLS]
-    if transfers or len(tools) < len(names):
+    if len(tools) < len(names):
         tools.append(types.Tool(function_declarations=[types.FunctionDeclaration(name="any_function")]))
     elif agent.get("output_schema"):
         config.response_json_schema = {"type": "object", "properties": {}, "additionalProperties": False}

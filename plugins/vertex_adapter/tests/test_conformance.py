@@ -27,6 +27,13 @@ class TestGemini(Conformance):
         Recording.of(
             Canned.events([chunk(THOUGHT), chunk(CALL), answer("", usage=COUNTS)]), THINKING, name="streamed call"
         ),
+        Recording.of(Canned.json({"totalTokens": 7}), Expected(tokens=7), name="count"),
+        Recording.of(
+            Canned.json({"embeddings": [{"values": [1, 0]}, {"values": [0, 1]}]}),
+            Expected(vectors=[[1, 0], [0, 1]]),
+            entry={"target": "gemini-embedding-001"},
+            name="vectors",
+        ),
         Recording.of(
             Canned.json(BLOCKED), Expected(finish_reason=FinishReason.SAFETY, usage=Usage(7, 0)), name="blocked"
         ),
