@@ -1,5 +1,6 @@
 """Developer tasks. `nox -l` lists them; arguments after `--` go to the tool. The install matrix is in tox.toml."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -48,11 +49,12 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def servers(session: nox.Session) -> None:
-    """Put llama.cpp, Ollama, Vault, Valkey and small models in .servers/, for the tests. Needs micromamba."""
+    """Put llama.cpp, Ollama, Vault, Valkey, Node and small models in .servers/, for the tests. Needs micromamba."""
     # Ollama has a prefix of its own, since it brings another build of llama.cpp's libraries.
     wanted = {
         "programs": {"llama-server": "llama.cpp", "vault": "vault", "valkey-server": "valkey-server"},
         "ollama": {"ollama": "ollama=*=cpu*"},
+        "node": {"node": "nodejs"},
     }
     for folder, packages in wanted.items():
         prefix = (SERVERS / folder).resolve()
@@ -66,6 +68,11 @@ def servers(session: nox.Session) -> None:
                 "--channel=conda-forge",
             ]
             session.run("micromamba", *create, *packages.values(), external=True)
+    node = (SERVERS / "node").resolve()
+    if not (node / "node_modules" / "openai").exists():
+        path = os.pathsep.join([str(node / "bin"), *os.get_exec_path()])
+        install = ["install", "--silent", "--no-save", "--ignore-scripts", f"--prefix={node}", "openai"]
+        session.run(str(node / "bin" / "npm"), *install, env={"PATH": path}, external=True)
     session.install("gguf", "huggingface-hub", "ml-dtypes", "safetensors")
     session.run("python", "scripts/prepare_model.py", SERVERS)
 
