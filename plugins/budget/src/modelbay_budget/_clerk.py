@@ -55,11 +55,10 @@ class Clerk:
     def _serve(self, running: _thread.LockType) -> None:
         is_closing = False
         while True:
-            batch = [self._jobs.get()]
-            while len(batch) < _MAX_BATCH and not self._jobs.empty():
-                batch.append(self._jobs.get())
-            self._apply([job for job in batch if job and job[1].set_running_or_notify_cancel()])
-            is_closing = is_closing or None in batch
+            waiting = [self._jobs.get()]
+            waiting += [self._jobs.get() for _ in range(self._jobs.qsize())]
+            self._apply([job for job in waiting if job and job[1].set_running_or_notify_cancel()])
+            is_closing = is_closing or None in waiting
             if is_closing and self._jobs.empty():
                 self._store.close()
                 # A call that the closing has ended may settle after this. It then starts another thread.
@@ -70,23 +69,27 @@ class Clerk:
                         return
 
     def _apply(self, jobs: list[_Job]) -> None:
-        if not jobs:
-            return
-        try:
-            results = self._store.apply([change for change, _ in jobs])
-        except Exception as error:
-            cause = str(error) if isinstance(error, OSError) else f"it raised {type(error).__name__}"
-            if not self._is_failing:
-                log.error("the budget's store cannot be used, so calls are refused: %r", cause)
-            self._is_failing = True
-            for _, outcome in jobs:
-                outcome.set_exception(OSError(cause))
-            return
-        if self._is_failing:
-            log.warning("the budget's store is back")
-        self._is_failing = False
-        for (_, outcome), balances in zip(jobs, results, strict=True):
-            outcome.set_result(balances)
+        """After a failure the rest fail too, or a queue would grow behind a store that takes seconds to fail."""
+        for start in range(0, len(jobs), _MAX_BATCH):
+            batch = jobs[start : start + _MAX_BATCH]
+            try:
+                results = self._store.apply([change for change, _ in batch])
+            except Exception as error:
+                self._fail(jobs[start:], error)
+                return
+            if self._is_failing:
+                log.warning("the budget's store is back")
+            self._is_failing = False
+            for (_, outcome), balances in zip(batch, results, strict=True):
+                outcome.set_result(balances)
+
+    def _fail(self, jobs: list[_Job], error: Exception) -> None:
+        cause = str(error) if isinstance(error, OSError) else f"it raised {type(error).__name__}"
+        if not self._is_failing:
+            log.error("the budget's store cannot be used, so calls are refused: %r", cause)
+        self._is_failing = True
+        for _, outcome in jobs:
+            outcome.set_exception(OSError(cause))
 
 
 def _unpatched(module: str, name: str) -> Any:
