@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from modelbay import Meter, Policy, UsageError
+from modelbay import Attempt, CallRecord, Meter, Policy, Usage, UsageError
 from modelbay._meter import Ledger, LogReader
 from modelbay.testing import Canned, FakeLlm
 from support import acme
@@ -113,3 +113,13 @@ def test_a_request_that_version_1_shows_as_turned_down_lacks_no_usage(log):
     ledger = Ledger()
     ledger.add(*read(log)[0])
     assert (ledger.total().attempts, ledger.total().without_usage) == (1, 0)
+
+
+def test_a_call_of_very_many_batches_is_read_back_whole(log):
+    attempts = (Attempt("vectors", "acme", "m", "ok", 0, 0, Usage(1), request_id="r" * 200),) * 40_000
+    names = {"name": "vectors", "provider": "acme", "model": "m", "mode": "embed", "outcome": "ok"}
+    Meter(log, list_prices=False).on_call(CallRecord(**names, started=0, seconds=1, attempts=attempts))
+    ledger = Ledger()
+    for call in read(log)[0]:
+        ledger.add(call)
+    assert (ledger.total().calls, ledger.total().input_tokens) == (1, 40_000)

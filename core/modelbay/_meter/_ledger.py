@@ -41,7 +41,8 @@ class Ledger:
 
     def add(self, call: LoggedCall) -> None:
         tags = self._kept_tags(call.tags) if call.tags else ()
-        add_call(self._totals(call, call, tags), call)
+        if not call.continued:
+            add_call(self._totals(call, call, tags), call)
         for attempt in call.attempts:
             if attempt.outcome != "skipped":
                 add_attempt(self._totals(call, attempt, tags), attempt, call.mode)

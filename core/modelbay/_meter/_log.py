@@ -8,6 +8,7 @@ from typing import Annotated, BinaryIO
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from modelbay._values import UsageError
 
@@ -15,6 +16,8 @@ from modelbay._values import UsageError
 #: In version 2, `attempts` also has those that were skipped, which a reader of version 1 would count as sent.
 VERSION = 2
 MAX_LINE_BYTES = 10_000_000
+#: So that a line stays within that, even for a million texts that were embedded one by one.
+_ATTEMPTS_PER_LINE = 5000
 _LISTED_LINES = 20
 #: Version 1 has no `may_be_billed`. These errors mean that the vendor turned the request down before any work.
 _TURNED_DOWN = frozenset(
@@ -46,7 +49,10 @@ class LoggedAttempt(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class LoggedCall(Struct, kw_only=True, omit_defaults=True):
-    """`provider` and `model` are those that answered, or else were tried last."""
+    """`provider` and `model` are those that answered, or else were tried last.
+
+    A line that is `continued` is no call of its own, and has further attempts of an earlier one.
+    """
 
     v: Annotated[int, Meta(ge=1, le=VERSION)]
     at: Annotated[datetime.datetime, Meta(tz=True)]
@@ -59,6 +65,7 @@ class LoggedCall(Struct, kw_only=True, omit_defaults=True):
     mode: str | None = None
     outcome: str
     seconds: float
+    continued: bool = False
     attempts: list[LoggedAttempt]
 
 
@@ -78,6 +85,11 @@ class LogWriter:
             raise UsageError(f"cannot write the usage log {self._path}: {cause}") from None
 
     def write(self, call: LoggedCall) -> None:
+        for start in range(0, max(len(call.attempts), 1), _ATTEMPTS_PER_LINE):
+            attempts = call.attempts[start : start + _ATTEMPTS_PER_LINE]
+            self._append(replace(call, attempts=attempts, continued=start > 0))
+
+    def _append(self, call: LoggedCall) -> None:
         line = msgspec.json.encode(call) + b"\n"
         with open(self._path, "a+b", buffering=0) as file:
             if size := file.tell():
