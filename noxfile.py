@@ -98,10 +98,18 @@ def replay(session: nox.Session) -> None:
     """Replay recorded vendor replies through the adapters, where ../shared has them."""
     if not SHARED.is_dir():
         session.skip(f"{SHARED} is absent")
-    install_workspace(session)
+    install_workspace(session, "--group=test")
     session.run("python", SHARED / "checks" / "replay.py", *session.posargs)
-    for script in sorted(Path("checks").glob("[!_]*.py")):
+    for script in sorted([*Path("checks").glob("replay_*.py"), *Path("checks").glob("grounding_*.py")]):
         session.run("python", script, SHARED / "recordings")
+
+
+@nox.session
+def tables(session: nox.Session) -> None:
+    """List the models, finish words and retirement dates that the newest SDKs know and our profile tables lack."""
+    install_workspace(session, "--upgrade", "--group=test")
+    for script in sorted(Path("checks").glob("tables_*.py")):
+        session.run("python", script, success_codes=[0, 1])
 
 
 def run_benchmark(session: nox.Session, script: str) -> None:
@@ -128,9 +136,16 @@ def hedging(session: nox.Session) -> None:
 
 
 @nox.session
+def gateway(session: nox.Session) -> None:
+    """Measure the gateway beside other gateways."""
+    run_benchmark(session, "gateway.py")
+
+
+@nox.session
 def soak(session: nox.Session) -> None:
-    """Run a long load against a loopback vendor."""
+    """Run a long load against a loopback vendor, directly and through the gateway."""
     run_benchmark(session, "soak.py")
+    session.run("python", Path("benchmarks", "gateway_soak.py"))
 
 
 @nox.session

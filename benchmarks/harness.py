@@ -17,6 +17,8 @@ ROOT = HERE.parent
 ADAPTERS = [str(ROOT / "plugins" / name) for name in ("openai_adapter", "vertex_adapter", "anthropic", "bedrock")]
 
 ENVIRONMENTS = {
+    "smg-gateway": ["smg"],
+    "litellm-gateway": ["litellm[proxy]"],
     "modelbay": [str(ROOT), *ADAPTERS],
     "floor": ["aiohttp", "pydantic"],
     "openai": ["openai[aiohttp]"],

@@ -152,7 +152,8 @@ def test_every_secret_option_of_every_provider_is_tried(boot):
             name for name, field in registry.options_schema(provider)["properties"].items() if "writeOnly" in field
         }
         tried = {name for other, opts in CASES if other == provider for name in opts}
-        assert secrets - tried == {"client_key_password"}, provider
+        # Azure's client secret needs an HTTPS token server, and is tried in its plugin's tests.
+        assert secrets - tried - {"client_secret"} == {"client_key_password"}, provider
 
 
 @pytest.mark.parametrize("provider", ["vertex", "anthropic"])

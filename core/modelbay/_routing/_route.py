@@ -87,6 +87,12 @@ class Route(BaseLlm, Member):
         return cast(BaseLlm, _model_of(self.members[0])).primary
 
     @property
+    def space(self) -> str:
+        """That of the first model that can embed."""
+        adapters = self.adapters
+        return next((adapter for adapter in adapters if adapter.capabilities.embed is not False), adapters[0]).space
+
+    @property
     def total_timeout(self) -> float:
         """The seconds that its endpoints may take, one after the other."""
         return sum(endpoint.policy.timeout.total for endpoint in self.endpoints)

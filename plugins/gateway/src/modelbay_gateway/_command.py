@@ -1,7 +1,6 @@
 """`modelbay serve`."""
 
 import argparse
-import asyncio
 import ipaddress
 import logging
 import os
@@ -9,6 +8,8 @@ import secrets
 import signal
 import socket
 import sys
+
+import uvloop
 
 from modelbay import Command, Meter, UsageError
 
@@ -39,7 +40,7 @@ def main(command: Command) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         _announce(f"[{host}]" if ":" in host else host, port, setup)
         if arguments.workers == 1:
-            asyncio.run(Worker(setup, registry).serve(listener))
+            uvloop.run(Worker(setup, registry).serve(listener))
         else:
             Supervisor(setup, registry, listener).run()
 

@@ -7,6 +7,8 @@ import signal
 import socket
 import time
 
+import uvloop
+
 import modelbay
 from modelbay import LlmRegistry
 
@@ -74,7 +76,7 @@ class Supervisor:
         status = 1
         try:
             os.close(self._lifeline_end)
-            asyncio.run(self._work())
+            uvloop.run(self._work())
             status = 0
         except Exception:
             log.exception("the worker failed")
