@@ -1,5 +1,7 @@
 """What only a whole interpreter can show: imports, forks, signals and exits."""
 
+import ast
+import importlib
 import itertools
 import json
 import os
@@ -52,9 +54,16 @@ def test_importing_changes_nothing(python, tmp_path):
     assert python(source, prelude="").communicate() == ("[]\n", "")
 
 
-def test_the_root_offers_just_its_export_list():
-    assert dir(modelbay) == sorted(modelbay.__all__)
-    assert all(getattr(modelbay, name) is not None for name in modelbay.__all__)
+def test_programs_get_the_names_that_type_checkers_see():
+    source = ast.parse(Path(modelbay.__file__).read_text(encoding="utf-8"))
+    for_typing = {
+        alias.name: importlib.import_module(f"modelbay.{node.module}")
+        for node in ast.walk(source)
+        if isinstance(node, ast.ImportFrom) and node.level == 1
+        for alias in node.names
+    }
+    assert sorted(for_typing) == sorted(modelbay.__all__) == dir(modelbay)
+    assert [name for name, home in for_typing.items() if getattr(modelbay, name) is not getattr(home, name)] == []
     assert not hasattr(modelbay, "Watchdog")
 
 
