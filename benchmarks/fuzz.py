@@ -81,17 +81,17 @@ providers:
   local:
 plugins: []
 models:
-  - {name: fast, provider: vertex, target: gemini-2.5-flash, owner: a, retires: 2999-01-01, timeout: {idle: 3}}
+  - {name: fast, provider: vertex, target: gemini-3.5-flash, owner: a, retires: 2999-01-01, timeout: {idle: 3}}
   - {name: "openai/*", provider: openai, limits: {concurrency: 2}, price: {input: 1, output: 2}}
   - {name: own, provider: local, target: m, settings: {stop: [a], extra: {local: {a: 1}}}, capabilities: {tools: false}}
   - {name: default, alias: fast}
-  - {name: safe, fallback: [fast, openai/gpt-4.1-mini]}
+  - {name: safe, fallback: [fast, openai/gpt-5.6-luna]}
   - {name: snappy, hedge: [fast, own], hedge_after: 0.4}
   - {name: pool, balance: {fast: 3, own: 1}, cooldown: 5}
   - name: "{tenant}/fast"
     tenants: [north, south]
     provider: openai
-    target: gpt-4.1-mini
+    target: gpt-5.6-luna
     opts: {<<: *o, base_url: "http://127.0.0.1:9/{tenant}"}
 """
 

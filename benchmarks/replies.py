@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 ANSWER = "The capital of France is Paris."
 MODELS = {
-    "openai": "gpt-4.1-mini",
-    "responses": "gpt-4.1-mini",
+    "openai": "gpt-5.2",
+    "responses": "gpt-5.2",
     "gemini": "gemini-3.5-flash",
-    "anthropic": "claude-haiku-4-5",
+    "anthropic": "claude-sonnet-5-6",
     "bedrock": "us.amazon.nova-lite-v1:0",
 }
 
@@ -39,7 +39,7 @@ def openai(pieces: list[str], streamed: bool, tool: bool = False) -> Reply:
         "id": "chatcmpl-B9MBs8CjcvOU2jLn4n570S5qMJKcT",
         "object": "chat.completion.chunk" if streamed else "chat.completion",
         "created": 1798000000,
-        "model": "gpt-4.1-mini-2025-04-14",
+        "model": "gpt-5.2-2025-12-11",
         "service_tier": "default",
         "system_fingerprint": "fp_6f2eabb9a5",
     }
@@ -94,7 +94,7 @@ def responses(pieces: list[str], streamed: bool) -> Reply:
     part = {"type": "output_text", "text": "".join(pieces), "annotations": [], "logprobs": []}
     item = {"id": "msg_1", "type": "message", "status": "completed", "role": "assistant", "content": [part]}
     usage = {"input_tokens": 14, "output_tokens": len(pieces), "total_tokens": 14 + len(pieces)}
-    head = {"id": "resp_1", "object": "response", "created_at": 1798000000, "model": "gpt-4.1-mini", "error": None}
+    head = {"id": "resp_1", "object": "response", "created_at": 1798000000, "model": "gpt-5.2", "error": None}
     whole = {**head, "status": "completed", "output": [item], "usage": usage}
     if not streamed:
         return whole
@@ -117,7 +117,7 @@ def responses(pieces: list[str], streamed: bool) -> Reply:
 
 def anthropic(pieces: list[str], streamed: bool) -> Reply:
     usage = {"input_tokens": 14, "cache_read_input_tokens": 0, "output_tokens": len(pieces)}
-    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5", "usage": usage}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-sonnet-5-6", "usage": usage}
     if not streamed:
         return {**head, "content": [{"type": "text", "text": "".join(pieces)}], "stop_reason": "end_turn"}
     events: list[tuple[str, Json]] = [

@@ -44,8 +44,23 @@ def test_the_catalogs_pass_the_offline_check(catalog, tmp_path):
     assert Boot(tmp_path / "catalog.yaml", offline=True).problems == []
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_the_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), target
+
+
+def test_the_readme_links_every_page_and_plugin():
+    linked = {ROOT / path for path in re.findall(r"\]\(([^)#]+)", prose(ROOT / "README.md"))}
+    assert set(PAGES) - linked == {ROOT / "README.md"}
