@@ -1,4 +1,4 @@
-"""The drift lab: each row of its table, its two plugins, and its page in a real browser."""
+"""The drift lab: each row of its table, its two plugins, and its page in Chromium and Firefox."""
 
 import json
 import re
@@ -6,11 +6,12 @@ import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from selenium.webdriver import Keys
 
 from modelbay.testing import Canned
+from support.browsers import BROWSERS, Page, launch
 from support.environments import install_beside, run
-from support.servers import ROOT, program
+from support.servers import ROOT
 
 LAB = [sys.executable, "-W", "error", "-m", "examples.drift_lab"]
 EIGHT = "3 blank answers, 4 unmetered calls (2,070 tokens), 1 missed safety stop"
@@ -28,7 +29,6 @@ ROWS = {
     "raw JSON, v2 from call 5": ["4 of 8", "0", "8", f"silent drift in 3 places: {EIGHT}"],
     "raw JSON, v2 from call 5, failing": ["4 of 8", "0", "8", f"silent drift in 3 places: {EIGHT}"],
 }
-QUIET_BROWSER = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 
 @pytest.fixture(scope="module")
@@ -88,62 +88,58 @@ def test_the_v2_wheel_helps_only_once_it_is_installed_and_permitted(tmp_path, ve
     assert ask("driftco-v2") == "Hello\n"
 
 
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.server) for name in BROWSERS])
+def browser(request):
+    with launch(request.param) as browser:
+        yield browser
+
+
 @pytest.fixture
-def page(html):
-    """The page, on a clock that only the test moves. It may load nothing else, and raise no error."""
-    chromium = program("chromium")
-    problems = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER.split())
-        page = browser.new_page(viewport={"width": 1160, "height": 800}, offline=True)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url == html.as_uri() or problems.append(request.url))
-        page.clock.install(time=0)
-        page.goto(html.as_uri())
-        page.clock.pause_at(3600)
-        yield page
-        browser.close()
-    assert problems == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+def page(browser, html):
+    page = Page(browser, html)
+    yield page
+    assert page.problems() == []
 
 
 def seconds(page):
-    return float(page.locator("#time").input_value())
+    """The replay's time, on which the scrubber and the clock must agree."""
+    scrubber = float(page.find("#time").get_property("value"))
+    assert float(page.text("#clock").split()[0]) == pytest.approx(scrubber, abs=0.11)
+    return scrubber
 
 
-@pytest.mark.server
+def scrub(page, to):
+    page.find("#time").send_keys(Keys.HOME, Keys.PAGE_UP * (to // 6))  # A page is a tenth of the minute.
+    assert seconds(page) == to
+
+
 def test_the_replay_plays_steps_scrubs_and_restarts(page):
-    trace = page.locator("#trace li")
-    expect(page.locator("#calls td.silent")).to_have_count(8)
-    press(page, "Restart")
-    assert (seconds(page), trace.count(), page.locator("#calls td.ok").count()) == (0, 0, 0)
-    press(page, "Next event")
-    press(page, "Next event")
-    assert (seconds(page), trace.count()) == (3, 2)
-    expect(page.locator("#wire")).to_contain_text('"output_text": "It ships today."')
+    assert len(page.texts("#calls td.silent")) == 8
+    page.press("Restart")
+    assert (seconds(page), page.texts("#trace li, #calls td.ok")) == (0, [])
+    page.press("Next event")
+    page.press("Next event")
+    assert (seconds(page), len(page.texts("#trace li"))) == (3, 2)
+    assert '"output_text": "It ships today."' in page.text("#wire")
 
-    press(page, "Play")
-    page.clock.run_for(2000)
-    assert seconds(page) == pytest.approx(5, abs=0.2)
-    page.get_by_label("Speed").select_option("10")
-    page.clock.run_for(1000)
-    press(page, "Pause")
-    page.clock.run_for(1000)
-    assert seconds(page) == pytest.approx(15, abs=0.4)
+    page.press("Play")
+    page.advance(2)
+    assert seconds(page) == 5
+    page.find("#speed [value='10']").click()
+    page.advance(1)
+    page.press("Pause")
+    page.advance(1)
+    assert seconds(page) == 15
 
-    page.get_by_label("Time in seconds").fill("35")
-    expect(page.locator("#calls td.silent")).to_have_text(["blank answer", "0 of 500 tokens"])
-    expect(page.locator("#wire")).to_contain_text('"stop_reason"')
-    press(page, "Play")
-    page.clock.run_for(3000)
-    assert (seconds(page), page.locator("#play").inner_text()) == (60, "Play")
-    expect(trace.last).to_contain_text("silent drift")
+    scrub(page, 36)
+    assert page.texts("#calls td.silent") == ["blank answer", "0 of 500 tokens"]
+    assert '"stop_reason"' in page.text("#wire")
+    page.press("Play")
+    page.advance(3)
+    assert (seconds(page), page.text("#play")) == (60, "Play")
+    assert "silent drift" in page.text("#trace li:last-child")
 
 
-@pytest.mark.server
 def test_each_control_rewinds_without_playing_and_changes_the_result(page):
     for choice, verdict in [
         ("Fail the call", "loud failure"),
@@ -153,26 +149,84 @@ def test_each_control_rewinds_without_playing_and_changes_the_result(page):
         ("Raw JSON to callers", "silent drift in 3 places"),
         ("v1 throughout", "leaky abstraction"),
     ]:
-        press(page, "Play")
-        page.clock.run_for(500)
+        page.press("Play")
+        page.advance(0.5)
         assert seconds(page) > 0
-        page.get_by_label(choice, exact=True).check()
-        page.clock.run_for(500)
-        assert (seconds(page), page.locator("#play").inner_text()) == (0, "Play")
-        expect(page.locator("#verdict")).to_have_text(verdict)
+        page.press(choice)
+        page.advance(0.5)
+        assert (seconds(page), page.text("#play"), page.text("#verdict")) == (0, "Play", verdict)
+
+
+def test_a_phone_shows_every_row_of_the_table_without_scrolling_sideways(page):
+    page.resize(360, 740)
+    for title, (correct, errors, silent, _) in ROWS.items():
+        page.press(title)
+        page.find("#time").send_keys(Keys.END)
+        assert page.texts("#correct, #silent, #errors") == [correct, silent, errors]
+        assert len(page.texts("#calls td.silent")) == int(silent)
+        assert len(page.texts("#calls td.loud")) == int(errors)
+        assert page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth") == 0
+
+
+def test_a_phones_controls_are_large_enough_for_a_thumb(page):
+    page.resize(360, 740)
+    boxes = page.each("button, select, input", "element.getBoundingClientRect()")
+    assert min(min(box["width"], box["height"]) for box in boxes) >= 44
+
+
+@pytest.mark.parametrize("size", [(1160, 600), (360, 500)])
+def test_a_run_to_try_takes_the_focus_to_play_and_shows_it(page, size):
+    page.resize(*size)
+    page.find("#story tbody tr:last-child button").send_keys(Keys.ENTER)
+    [box] = page.each("#play:focus-visible", "element.getBoundingClientRect()")
+    assert 0 < box["top"] < box["bottom"] < size[1]
+    assert (seconds(page), page.text("#play")) == (0, "Play")
+
+
+def test_the_trace_has_a_focus_ring(page):
+    before = page.find("#events").screenshot_as_png
+    page.find("#time").send_keys(Keys.TAB)
+    assert page.each("#trace:focus-visible", "getComputedStyle(element).maskImage") == ["none"]  # A mask hides a ring.
+    assert page.find("#events").screenshot_as_png != before
+
+
+def test_the_trace_follows_new_events_only_from_its_end(page):
+    def left_below():
+        return page.each("#trace", "element.scrollHeight - element.clientHeight - element.scrollTop")[0]
+
+    scrub(page, 30)
+    page.press("Play")
+    assert left_below() <= 1
+    page.each("#trace", "element.scrollTop = 20, getSelection().selectAllChildren(element.children[2])")
+    page.advance(10)
+    assert page.each("#trace", "element.scrollTop") == [20]
+    assert "maps v1" in page.evaluate("getSelection().toString()")
+    page.each("#trace", "element.scrollTop = element.scrollHeight")
+    page.advance(10)
+    assert left_below() <= 1
+
+
+def test_after_back_the_controls_agree_with_what_is_shown(page, tmp_path):
+    page.press("Fail the call")
+    scrub(page, 12)
+    (tmp_path / "next.html").write_text("<p>Another page")
+    page.browser.get((tmp_path / "next.html").as_uri())
+    page.browser.back()
+    # A browser either keeps the page as it was, or loads it again.
+    shown = (seconds(page), page.find("[value=fail]").is_selected(), page.text("#verdict"))
+    assert shown in [(12, True, "loud failure"), (60, False, "silent drift")]
 
 
 @pytest.mark.server
-def test_a_phone_shows_every_row_of_the_table_without_scrolling_sideways(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    for title, (correct, errors, silent, _) in ROWS.items():
-        press(page, title)
-        page.get_by_label("Time in seconds").fill("60")
-        assert [page.locator(f"#{name}").inner_text() for name in ("correct", "errors", "silent")] == [
-            correct,
-            errors,
-            silent,
-        ]
-        assert page.locator("#calls td.silent").count() == int(silent)
-        assert page.locator("#calls td.loud").count() == int(errors)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+@pytest.mark.parametrize("name", BROWSERS)
+def test_forced_colors_show_what_is_chosen(name, html):
+    with launch(name, forced_colors=True) as browser:
+        page = Page(browser, html)
+        assert page.evaluate("matchMedia('(forced-colors: active)').matches")
+        for chosen, others in [
+            ("input:checked + span", "input:not(:checked) + span"),
+            ("#story [aria-current=true]", "#story [aria-current=false]"),
+        ]:
+            color = "getComputedStyle(element).backgroundColor"
+            [fill] = set(page.each(chosen, color))
+            assert fill not in page.each(f"{others}, .card", color)

@@ -38,6 +38,18 @@ function traceLine({ at, call, who, tone, text }) {
   return element("li", tone, ...parts.map((part) => element("span", "", part)));
 }
 
+function isScrolledToEnd({ scrollHeight, clientHeight, scrollTop }) {
+  return scrollHeight - clientHeight - scrollTop < 2;
+}
+
+// Lines that are already shown are kept, and with them the reader's place and selection.
+function showTrace(past, follow) {
+  const trace = byId("trace");
+  while (trace.children.length > past.length) trace.lastChild.remove();
+  trace.append(...past.slice(trace.children.length).map(traceLine));
+  if (follow) trace.scrollTop = trace.scrollHeight;
+}
+
 function seek(to) {
   time = Math.min(to, seconds);
   byId("time").value = time;
@@ -45,11 +57,12 @@ function seek(to) {
   const past = run.events.filter((event) => event.at <= time);
   if (past.length === shownEvents) return;
   shownEvents = past.length;
+  // Measured first, since the rows and the reply change the trace's height.
+  const follow = isScrolledToEnd(byId("trace"));
   byId("calls").tBodies[0].replaceChildren(...run.calls.map((call, index) => callRow(call, index, past)));
-  byId("trace").replaceChildren(...past.map(traceLine));
   const lastReply = past.findLast((event) => event.who === "vendor");
   byId("wire").textContent = lastReply ? JSON.stringify(run.calls[lastReply.call].reply, null, 1) : "None yet. Press Play.";
-  byId("trace").scrollTop = byId("trace").scrollHeight;
+  showTrace(past, follow);
 }
 
 function pause() {
@@ -101,6 +114,8 @@ function storyRow([title, key]) {
     key.split(" ").forEach((value, index) => (fields[CONTROLS[index]].value = value));
     selectRun();
     byId("lab").scrollIntoView();
+    byId("play").focus({ preventScroll: true });
+    byId("player").scrollIntoView({ block: "nearest" });
   };
   const correct = element("td", "", `${metrics.correct} of ${metrics.calls}`);
   return element("tr", "", element("td", "", button), correct, element("td", metrics.tone, metrics.verdict));
