@@ -79,9 +79,9 @@ def test_a_field_that_cannot_be_honoured_is_a_400_that_names_it(gateway, vendor,
 
 
 @pytest.mark.parametrize("streamed", [False, True])
-@pytest.mark.parametrize(("upstream", "told"), [(400, 400), (401, 502), (404, 502), (429, 429), (500, 502), (0, 502)])
-def test_a_client_sees_no_upstream_secret_or_address(gateway, vendor, upstream, told, streamed):
-    vendor.play(fails(upstream, f"upstream-secret at {vendor.url}/x or 127.0.0.1") if upstream else Canned(end="reset"))
+@pytest.mark.parametrize(("sent", "told"), [(400, 400), (401, 502), (404, 502), (429, 429), (500, 502), (0, 502)])
+def test_a_client_sees_no_upstream_secret_or_address(gateway, vendor, sent, told, streamed):
+    vendor.play(fails(sent, f"upstream-secret at {vendor.url}/x or 127.0.0.1") if sent else Canned(end="reset"))
     status, text = gateway.send(CHAT, HI | {"stream": streamed})
     assert status == told
     assert not any(hidden in text for hidden in ("upstream-secret", "127.0.0.1", vendor.url[-5:]))
