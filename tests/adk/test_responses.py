@@ -49,8 +49,8 @@ async def test_a_signed_turn_survives_a_session_on_disk(fake, tmp_path, stream, 
     planner = BuiltInPlanner(thinking_config=types.ThinkingConfig(include_thoughts=not hide))
     agent = LlmAgent(name="a", model=CatalogLlm(fake), tools=[look], planner=planner)
     events = []
+    sessions = SqliteSessionService(str(tmp_path / "sessions.db"))  # It reads the file anew for each turn.
     for prompt in ("Look", "Again"):
-        sessions = SqliteSessionService(str(tmp_path / "sessions.db"))
         events += await run(agent, prompt, stream=stream, sessions=sessions)
     assert [request.messages[2] for request in fake.requests[1:]] == [SIGNED, SIGNED]
     thoughts = {part.text for event in events for part in event.content.parts if part.thought and part.text}

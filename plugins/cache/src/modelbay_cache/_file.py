@@ -114,7 +114,9 @@ class FileStore:
     def _connect(self) -> sqlite3.Connection:
         if not self._path.exists():
             self._path.touch(mode=0o600)  # answers may be private
-        connection = sqlite3.connect(self._path, _CALL_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self._path, timeout=_CALL_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+        )
         try:
             _set_up(connection)
         except BaseException:
