@@ -5,7 +5,7 @@ from html import escape
 
 from harness import Library, Results, number
 
-SHOWN = ("short call, async", "101 messages", "200-chunk stream, async", "start to first answer")
+SHOWN = ("short call, async", "101 messages, 20 tools, sync", "200-chunk stream, async", "start to first answer")
 TITLES = {"openai": "OpenAI wire", "gemini": "Gemini wire"}
 WIDTH, ROW, LABELS, BARS = 440, 19, 112, 260
 
@@ -31,6 +31,7 @@ def draw(results: dict[str, Results]) -> str:
 
 
 def panel(title: str, values: dict[Library, float], left: int, top: int) -> Iterator[str]:
+    values = {library: value for library, value in values.items() if value > 0}
     yield f'<text x="{left}" y="{top}" font-weight="bold">{escape(title)}</text>'
     for place, (library, value) in enumerate(sorted(values.items(), key=lambda item: item[1])):
         y, length = top + 10 + place * ROW, max(1.5, BARS * value / max(values.values()))

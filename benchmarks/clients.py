@@ -1,7 +1,8 @@
 """Each library behind the same few methods, used as its own documentation shows.
 
 `prepare` turns a conversation into the library's own objects, outside the timing. `call` and `acall` give the
-answer's text; `stream` and `astream` read every event and give the text. A library lacks the methods that it cannot do.
+answer's text; `stream` and `astream` read every event and give the text. `aembed` gives the count of vectors and
+their length. A library lacks the methods that it cannot do.
 """
 
 # The peers' objects are Any, and so is the text that they give. The worker checks every answer.
@@ -12,11 +13,11 @@ from __future__ import annotations
 import json
 import os
 
-from replies import MODELS
+from replies import EMBEDDING_MODEL, MODELS
 
 TYPE_CHECKING = False  # importing `typing` would count towards the timed start
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterator, Callable
+    from collections.abc import Callable
     from contextlib import AbstractAsyncContextManager
     from typing import Any, Protocol
 
@@ -66,7 +67,9 @@ class Modelbay:
         self.modelbay = modelbay
         os.environ["BENCHMARK_KEY"] = KEY
         with open("catalog.yaml", "w") as file:
-            json.dump([catalog_entry(wire, url), {"name": "default", "alias": "fast"}], file)
+            entry = catalog_entry(wire, url)
+            vectors = entry | {"name": "vectors", "target": EMBEDDING_MODEL}
+            json.dump([entry, vectors, {"name": "default", "alias": "fast"}], file)
         self.registry = modelbay.load("catalog.yaml")
 
     def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
@@ -86,6 +89,10 @@ class Modelbay:
     async def astream(self, prepared: Arguments) -> str:
         events, delta = self.registry.get("default").astream(**prepared), self.modelbay.TextDelta
         return "".join([event.text async for event in events if isinstance(event, delta)])
+
+    async def aembed(self, texts: list[str]) -> tuple[int, int]:
+        vectors = await self.registry.get("vectors").aembed(texts)
+        return len(vectors), vectors.dimensions
 
 
 class Floor:
@@ -204,9 +211,12 @@ class OpenAiOnAiohttp(AsyncChat):
         from openai import AsyncOpenAI, DefaultAioHttpClient
 
         self.model = MODELS[wire]
-        self.acreate = AsyncOpenAI(
-            api_key=KEY, base_url=url, http_client=DefaultAioHttpClient()
-        ).chat.completions.create
+        self.client: Any = AsyncOpenAI(api_key=KEY, base_url=url, http_client=DefaultAioHttpClient())
+        self.acreate = self.client.chat.completions.create
+
+    async def aembed(self, texts: list[str]) -> tuple[int, int]:
+        data = (await self.client.embeddings.create(model=EMBEDDING_MODEL, input=texts)).data
+        return len(data), len(data[-1].embedding)
 
 
 class LiteLlm(Chat):
@@ -365,47 +375,3 @@ class LangChain:
 
     async def astream(self, prepared: Arguments) -> str:
         return "".join([chunk.text async for chunk in prepared["model"].astream(prepared["messages"])])
-
-
-class AdkOwn:
-    """ADK's own adapter for each wire: `Gemini`, and `LiteLlm` for the rest."""
-
-    llm: Any
-
-    def __init__(self, wire: str, url: str) -> None:
-        os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
-        if wire == "gemini":
-            from google.adk.models import Gemini
-
-            os.environ["GOOGLE_API_KEY"] = KEY
-            self.llm = Gemini(model=MODELS[wire], base_url=url)
-        else:
-            from google.adk.models.lite_llm import LiteLlm
-
-            self.llm = LiteLlm(model=f"openai/{MODELS[wire]}", api_base=url, api_key=KEY)
-
-    def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
-        return GoogleGenai.prepare(turns, tools)
-
-    def responses(self, prepared: Arguments, stream: bool) -> AsyncIterator[Any]:
-        from google.adk.models.llm_request import LlmRequest
-
-        config = prepared["config"].model_copy()
-        request = LlmRequest(model=self.llm.model, contents=list(prepared["contents"]), config=config)
-        return self.llm.generate_content_async(request, stream=stream)
-
-    async def acall(self, prepared: Arguments) -> str:
-        return "".join([response.content.parts[0].text async for response in self.responses(prepared, False)])
-
-    async def astream(self, prepared: Arguments) -> str:
-        return "".join([r.content.parts[0].text async for r in self.responses(prepared, True) if r.partial])
-
-
-class AdkBridge(AdkOwn):
-    def __init__(self, wire: str, url: str) -> None:
-        from google.adk.models import LLMRegistry
-
-        import modelbay.adk
-
-        modelbay.adk.install(Modelbay(wire, url).registry)
-        self.llm = LLMRegistry.new_llm("default")

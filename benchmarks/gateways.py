@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import clients
+from harness import QUIET
 
 HOST = "127.0.0.1"
-QUIET = {"DO_NOT_TRACK": "1", "LITELLM_TELEMETRY_DISABLED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
 
 def free_port() -> int:

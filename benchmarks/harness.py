@@ -27,7 +27,19 @@ ENVIRONMENTS = {
     "pydantic-ai": ["pydantic-ai-slim[openai,google]"],
     "any-llm": ["any-llm-sdk[openai,gemini]"],
     "langchain": ["langchain-openai", "langchain-google-genai"],
+    "aimux": ["arcships-aimux"],
+    "liter-llm": ["liter-llm"],
+    "tensorzero": ["tensorzero"],
     "adk": [str(ROOT), *ADAPTERS, "google-adk", "litellm"],
+}
+
+
+#: Turns off the peers' telemetry and downloads.
+QUIET = {
+    "DO_NOT_TRACK": "1",
+    "LITELLM_TELEMETRY_DISABLED": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "TENSORZERO_DISABLE_PSEUDONYMOUS_USAGE_ANALYTICS": "1",
 }
 
 
@@ -73,7 +85,7 @@ def start_worker(stack: ExitStack, library: Library, wire: str, url: str, *mode:
     folder = stack.enter_context(tempfile.TemporaryDirectory())
     command: list[str | Path] = [python_of(library.environment), HERE / "worker.py", library.client, wire, url, *mode]
     # A bare environment: no library finds ambient credentials or a proxy.
-    environment = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONWARNINGS": "ignore"}
+    environment = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONWARNINGS": "ignore", "RUST_LOG": "off", **QUIET}
     pipe = subprocess.PIPE
     return stack.enter_context(
         subprocess.Popen(command, cwd=folder, env=environment, text=True, stdin=pipe, stdout=pipe)

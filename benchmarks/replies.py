@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
+from binascii import b2a_base64
 from zlib import crc32
 
 TYPE_CHECKING = False  # importing `typing` would count towards the timed start
@@ -23,6 +24,8 @@ MODELS = {
     "anthropic": "claude-sonnet-5-6",
     "bedrock": "us.amazon.nova-lite-v1:0",
 }
+EMBEDDING_MODEL = "text-embedding-3-small"
+VECTORS, DIMENSIONS = 256, 1536
 
 
 def words(count: int) -> list[str]:
@@ -72,6 +75,14 @@ def openai(pieces: list[str], streamed: bool, tool: bool = False) -> Reply:
         sse({**head, "choices": [], "usage": usage}),
         sse("[DONE]"),
     ]
+
+
+def embeddings() -> Json:
+    numbers = [(place % 97 - 48) / 1100 for place in range(DIMENSIONS)]
+    vector = b2a_base64(struct.pack(f"<{DIMENSIONS}f", *numbers), newline=False).decode()
+    data = [{"object": "embedding", "index": index, "embedding": vector} for index in range(VECTORS)]
+    usage = {"prompt_tokens": 12 * VECTORS, "total_tokens": 12 * VECTORS}
+    return {"object": "list", "model": EMBEDDING_MODEL, "data": data, "usage": usage}
 
 
 def gemini(pieces: list[str], streamed: bool) -> Reply:

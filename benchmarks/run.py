@@ -12,7 +12,7 @@ from harness import Cell, Library, number
 
 MODELBAY = Library("modelbay", "Modelbay", "modelbay")
 FLOOR = Library("floor", "Floor", "floor")
-PEERS = [
+PYTHON_PEERS = [
     Library("openai, aiohttp", "OpenAiOnAiohttp", "openai", ("openai",)),
     Library("openai", "OpenAi", "openai", ("openai",)),
     Library("google-genai", "GoogleGenai", "google-genai", ("gemini",)),
@@ -21,15 +21,22 @@ PEERS = [
     Library("LangChain", "LangChain", "langchain"),
     Library("LiteLLM Router", "LiteLlm", "litellm"),
 ]
-#: Each cell, and how many times faster than its fastest peer modelbay aims to be.
-TARGETS = {
-    Cell("short call, async (µs)", "acall"): 2.5,
-    Cell("short call, sync (µs)", "call"): 2.5,
-    Cell("101 messages, 20 tools (µs)", "acall", "long"): 4,
-    Cell("200-chunk stream, async (µs)", "astream"): 3,
-    Cell("200-chunk stream, sync (µs)", "stream"): 3,
-    Cell("256 calls in flight (µs)", "acall", callers=256): 3,
-}
+RUST_PEERS = [
+    Library("aimux", "rust_clients.Aimux", "aimux"),
+    Library("liter-llm", "rust_clients.LiterLlm", "liter-llm", ("openai",)),
+    Library("TensorZero", "rust_clients.TensorZero", "tensorzero", ("openai",)),
+]
+PEERS = [*RUST_PEERS, *PYTHON_PEERS]
+CELLS = [
+    Cell("short call, async (µs)", "acall"),
+    Cell("short call, sync (µs)", "call"),
+    Cell("101 messages, 20 tools, async (µs)", "acall", "long"),
+    Cell("101 messages, 20 tools, sync (µs)", "call", "long"),
+    Cell("200-chunk stream, async (µs)", "astream"),
+    Cell("200-chunk stream, sync (µs)", "stream"),
+    Cell("256 calls in flight (µs)", "acall", callers=256),
+]
+EMBEDDING = Cell("256 vectors of 1,536 (µs)", "aembed", "texts")
 START, MEMORY = "start to first answer (ms)", "peak memory by then (MB)"
 PACKAGES = (
     "aiohttp",
@@ -40,7 +47,16 @@ PACKAGES = (
     "pydantic-ai-slim",
     "langchain-core",
     "litellm",
+    "arcships-aimux",
+    "liter-llm",
+    "tensorzero",
 )
+
+
+def lead(values: dict[Library, float], peers: list[Library]) -> str:
+    """The best figure of `peers` over modelbay's."""
+    figures = [values[peer] for peer in peers if values.get(peer, 0) > 0]
+    return f"{min(figures) / values[MODELBAY]:.2f}x" if figures else "-"
 
 
 def main() -> None:
@@ -57,20 +73,20 @@ def main() -> None:
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores.")
     print(", ".join(f"{package} {versions[package]}" for package in PACKAGES if package in versions))
 
-    targets = {cell.label: target for cell, target in TARGETS.items()} | {START: 2, MEMORY: 1}
     results = {}
     with vendor.running() as origin:
         for wire in ("openai", "gemini"):
             rivals = [peer for peer in peers if wire in peer.wires]
             libraries, url = [MODELBAY, FLOOR, *rivals], f"{origin}/{wire}/burst-200"
-            cells = results[wire] = harness.cpu_per_call(libraries, wire, url, TARGETS, options.rounds, options.seconds)
+            wanted = [*CELLS, EMBEDDING] if wire == "openai" else CELLS
+            cells = results[wire] = harness.cpu_per_call(libraries, wire, url, wanted, options.rounds, options.seconds)
             cells[START], cells[MEMORY] = harness.cold_starts(libraries, wire, url, options.rounds)
-            rows = []
-            for label, values in cells.items():
-                lead = min((values[peer] for peer in rivals if values[peer] > 0), default=0) / values[MODELBAY]
-                verdict = f"{lead:.1f}x" if lead >= targets[label] else f"{lead:.2f}x, missed"
-                rows.append([label, *map(number, values.values()), verdict if lead else "-", f"{targets[label]:g}x"])
-            harness.print_table([f"{wire} wire", *(library.label for library in libraries), "lead", "target"], rows)
+            rows = [
+                [label, *map(number, values.values()), lead(values, RUST_PEERS), lead(values, PYTHON_PEERS)]
+                for label, values in cells.items()
+            ]
+            labels = [library.label for library in libraries]
+            harness.print_table([f"{wire} wire", *labels, "lead on Rust", "lead on Python"], rows)
     if options.chart:
         options.chart.write_text(chart.draw(results), encoding="utf-8")
 

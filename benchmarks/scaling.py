@@ -26,7 +26,7 @@ import modelbay
 if TYPE_CHECKING:
     from replies import Json
 
-CELLS = list(run.TARGETS)[:5]
+CELLS = [run.CELLS[place] for place in (0, 1, 2, 4, 5)]
 ROUNDS, SECONDS = 5, 0.3
 
 
@@ -40,7 +40,7 @@ def other_wires(origin: str) -> None:
 
 
 def packet_by_packet(origin: str) -> None:
-    libraries = [run.MODELBAY, run.FLOOR, *run.PEERS[:3]]
+    libraries = [run.MODELBAY, run.FLOOR, *run.PYTHON_PEERS[:3]]
     cells = [Cell("async", "astream"), Cell("sync", "stream")]
     rows = []
     for wire in ("openai", "gemini"):
@@ -52,7 +52,10 @@ def packet_by_packet(origin: str) -> None:
 
 
 def adk_bridge(origin: str) -> None:
-    libraries = [Library("modelbay's bridge", "AdkBridge", "adk"), Library("ADK's own adapter", "AdkOwn", "adk")]
+    libraries = [
+        Library("modelbay's bridge", "adk_clients.AdkBridge", "adk"),
+        Library("ADK's own adapter", "adk_clients.AdkOwn", "adk"),
+    ]
     cells = [cell for cell in CELLS if cell.method.startswith("a")]
     rows = []
     for wire in ("openai", "gemini"):

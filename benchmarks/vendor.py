@@ -1,7 +1,8 @@
 """A loopback vendor that costs almost nothing, in a process of its own.
 
 The base URL says what it answers: `/WIRE/burst-N` streams N words at once, `/WIRE/drip-N` one packet
-at a time, and `/openai/arguments-N` N kilobytes of tool arguments. A plain call gets one sentence.
+at a time, and `/openai/arguments-N` N kilobytes of tool arguments. A plain call gets one sentence, and
+`embeddings` 256 vectors.
 """
 
 import asyncio
@@ -22,7 +23,8 @@ DRIP_SECONDS = 0.001
 def packets(wire: str, scenario: str, streamed: bool) -> list[bytes]:
     style, _, count = scenario.partition("-")
     if not streamed:
-        body = replies.body(replies.WIRES[wire]([replies.ANSWER], False))
+        reply = replies.embeddings() if style == "embeddings" else replies.WIRES[wire]([replies.ANSWER], False)
+        body = replies.body(reply)
         return [
             b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
         ]
@@ -49,7 +51,7 @@ async def answer(reader: StreamReader, writer: StreamWriter) -> None:
         path, body = await read_request(reader)
         _, wire, scenario, rest = path.split("/", 3)
         streamed = "stream" in rest or b'"stream":true' in body or b'"stream": true' in body
-        first, *others = packets(wire, scenario, streamed)
+        first, *others = packets(wire, "embeddings" if rest == "embeddings" else scenario, streamed)
         writer.write(first)
         for packet in others:
             await asyncio.sleep(DRIP_SECONDS)

@@ -9,9 +9,9 @@ from __future__ import annotations
 import os
 import sys
 import time
+from importlib import import_module
 
-import clients
-from replies import ANSWER, words
+from replies import ANSWER, DIMENSIONS, VECTORS, words
 
 TYPE_CHECKING = False  # importing `typing` would count towards the timed start
 if TYPE_CHECKING:
@@ -56,13 +56,15 @@ def serve(client: Client, streamed_text: str) -> None:
 
     loop = asyncio.new_event_loop()
     inputs = {"short": client.prepare(*SHORT), "long": client.prepare(*long_conversation())}
+    inputs["texts"] = [f"Parcel {number} left the depot on Monday." for number in range(VECTORS)]
+    answers = {"call": ANSWER, "stream": streamed_text, "embed": (VECTORS, DIMENSIONS)}
     for line in sys.stdin:
         method, size, callers, seconds = line.split()
         if not hasattr(client, method):
             print("nan", flush=True)
             continue
         function, prepared = getattr(client, method), inputs[size]
-        wanted = streamed_text if method.endswith("stream") else ANSWER
+        wanted = answers[method.removeprefix("a")]
         started, deadline = time.process_time(), time.monotonic() + float(seconds)
         if method.startswith("a"):
             tasks = [loop.create_task(repeat_async(function, prepared, wanted, deadline)) for _ in range(int(callers))]
@@ -72,7 +74,7 @@ def serve(client: Client, streamed_text: str) -> None:
         print((time.process_time() - started) / calls, flush=True)
 
 
-def repeat(function: Callable[[object], str], prepared: object, wanted: str, deadline: float) -> int:
+def repeat(function: Callable[[object], object], prepared: object, wanted: object, deadline: float) -> int:
     calls = 0
     while calls < 2 or time.monotonic() < deadline:
         assert function(prepared) == wanted
@@ -81,7 +83,7 @@ def repeat(function: Callable[[object], str], prepared: object, wanted: str, dea
 
 
 async def repeat_async(
-    function: Callable[[object], Awaitable[str]], prepared: object, wanted: str, deadline: float
+    function: Callable[[object], Awaitable[object]], prepared: object, wanted: object, deadline: float
 ) -> int:
     calls = 0
     while calls < 2 or time.monotonic() < deadline:
@@ -92,7 +94,8 @@ async def repeat_async(
 
 if __name__ == "__main__":
     name, wire, url, *mode = sys.argv[1:]
-    client = getattr(clients, name)(wire, url)
+    module, _, name = name.rpartition(".")
+    client = getattr(import_module(module or "clients"), name)(wire, url)
     if mode:
         cold(client)
     else:
