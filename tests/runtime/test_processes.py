@@ -163,3 +163,11 @@ def test_a_flood_is_refused_under_a_memory_cap(python, vendor, call, flood):
     """
     output, errors = python(source).communicate()
     assert words in output and errors == ""
+
+
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_a_boot_leaves_the_garbage_collector_as_it_was(python, tmp_path, switch):
+    entry = {"name": "fast", "provider": "local", "target": "smol", "opts": {"base_url": "http://127.0.0.1:9/v1"}}
+    (tmp_path / "installed.yaml").write_text(json.dumps([entry]))
+    source = f"import gc, modelbay; gc.{switch}(); modelbay.load('installed.yaml'); print(gc.isenabled())"
+    assert python(source, prelude="").communicate() == (f"{switch == 'enable'}\n", "")

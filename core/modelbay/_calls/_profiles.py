@@ -70,8 +70,8 @@ class ProfileTable(Generic[ProfileT]):
         for row in self.rows:
             if (
                 provider in row.get("providers", (provider,))
-                and any(fnmatchcase(model, pattern) for pattern in row.get("models", ("*",)))
-                and not any(fnmatchcase(model, pattern) for pattern in row.get("except_models", ()))
+                and ("models" not in row or any(_matches(model, pattern) for pattern in row["models"]))
+                and not any(_matches(model, pattern) for pattern in row.get("except_models", ()))
             ):
                 facts = _on_top(facts, {key: value for key, value in row.items() if key not in _ABOUT_THE_ROW})
         return facts, self._convert(facts)
@@ -81,6 +81,12 @@ class ProfileTable(Generic[ProfileT]):
             return msgspec.convert(facts, self.kind)
         except msgspec.ValidationError as error:
             raise ValueError(str(error).replace("`$.", "`")) from None
+
+
+def _matches(model: str, pattern: str) -> bool:
+    """`fnmatch` compiles each pattern, which would slow every boot, so its plain pieces are looked for first."""
+    pieces = pattern.partition("[")[0].replace("?", "*").split("*")
+    return all(piece in model for piece in pieces) and fnmatchcase(model, pattern)
 
 
 def _on_top(facts: Json, more: Json) -> Json:
