@@ -3,10 +3,12 @@
 import _thread
 import logging
 import sys
+from collections.abc import Callable
 from concurrent.futures import Future
-from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
+
+from modelbay.wire import start_thread
 
 from ._store import Balance, Change, SpendStore
 
@@ -24,35 +26,31 @@ class Clerk:
 
     def __init__(self, store: SpendStore) -> None:
         self._store = store
-        self._jobs: SimpleQueue[_Job | None] = _unpatched("queue", "SimpleQueue")()
+        self._jobs: SimpleQueue[_Job | None] = _native_queue()
         self._lock = _thread.RLock()
-        #: A lock that is held for as long as the thread runs.
-        self._running: _thread.LockType | None = None
+        #: Waits for the thread, while one runs.
+        self._join: Callable[[float], object] | None = None
         self._is_failing = False
 
     def submit(self, change: Change) -> Future[list[Balance]]:
         """The future gives the balances from before the change, or the store's error."""
         outcome: Future[list[Balance]] = Future()
         with self._lock:
-            if self._running is None:
-                running = _unpatched("_thread", "allocate_lock")()
-                running.acquire()
-                _unpatched("_thread", "start_new_thread")(self._serve, (running,))
-                self._running = running
+            if self._join is None:
+                self._join = start_thread(self._serve, "modelbay-budget")
             self._jobs.put((change, outcome))
         return outcome
 
     def close(self) -> None:
         """Wait for what has been submitted."""
         with self._lock:
-            running = self._running
-            if running is None:
+            join = self._join
+            if join is None:
                 return
             self._jobs.put(None)
-        if running.acquire(timeout=_CLOSING_SECONDS):
-            running.release()
+        join(_CLOSING_SECONDS)
 
-    def _serve(self, running: _thread.LockType) -> None:
+    def _serve(self) -> None:
         is_closing = False
         while True:
             waiting = [self._jobs.get()]
@@ -64,8 +62,7 @@ class Clerk:
                 # A call that the closing has ended may settle after this. It then starts another thread.
                 with self._lock:
                     if self._jobs.empty():
-                        self._running = None
-                        running.release()
+                        self._join = None
                         return
 
     def _apply(self, jobs: list[_Job]) -> None:
@@ -92,7 +89,7 @@ class Clerk:
             outcome.set_exception(OSError(cause))
 
 
-def _unpatched(module: str, name: str) -> Any:
-    """Under gevent a thread would be a greenlet, which SQLite would stall along with the event loop."""
+def _native_queue() -> Any:
+    """gevent's replacement cannot be shared between threads."""
     monkey = sys.modules.get("gevent.monkey")
-    return monkey.get_original(module, name) if monkey else getattr(import_module(module), name)
+    return (monkey.get_original("queue", "SimpleQueue") if monkey else SimpleQueue)()
