@@ -13,14 +13,11 @@ from google.genai import types
 from modelbay import InvalidRequestError, Message, Text
 from modelbay.adk import CatalogLlm, install, refusal
 from modelbay.testing import Canned
-from support import anthropic_replies as claude
 from support import google_wire as gemini
 from support import openai_replies as openai
 from support.adk_runs import ask, content, run, runner, text_of
+from support.search_turns import CLAIM, PAGE, TARGETS, anthropic_turns, gemini_turns, openai_turns
 
-TARGETS = {"gemini": "gemini-3-flash-preview", "openai": "gpt-5.4", "anthropic": "claude-sonnet-4-6"}
-PAGE = {"url": "https://a.example", "title": "a"}
-OPENING, CLAIM = "Tromsø: ", "it snøws."
 OFF = {"category": "HARM_CATEGORY_DANGEROUS_CONTENT", "threshold": "OFF"}
 
 
@@ -37,38 +34,6 @@ def served(boot, vendor):
 def weather(city: str) -> dict:
     """The weather in a city."""
     return {"city": city, "degrees": -3}
-
-
-def gemini_turns(stream):
-    search = {"id": "s1", "toolType": "GOOGLE_SEARCH_WEB"}
-    searched = [{"toolCall": search | {"args": {"queries": ["north"]}}}, {"toolResponse": search}]
-    sources = gemini.grounded(["snow"], [gemini.web("a")], gemini.support(OPENING + CLAIM, CLAIM, 0))
-    first = gemini.answer(*searched, gemini.call("weather", {"city": "Tromsø"}, "c2ln"))
-    return gemini.saying(first), gemini.saying(gemini.answer(OPENING + CLAIM, **sources))
-
-
-def openai_turns(stream):
-    def search(name, query):
-        action = {"type": "search", "query": query}
-        return {"type": "web_search_call", "id": name, "status": "completed", "action": action}
-
-    said = openai.message_item(OPENING + CLAIM)
-    span = {"start_index": len(OPENING), "end_index": len(OPENING + CLAIM)}
-    said["content"][0]["annotations"] = [{"type": "url_citation", **PAGE, **span}]
-    first = openai.responses_reply(stream, search("s1", "north"), openai.call_item(arguments='{"city": "Tromsø"}'))
-    return first, openai.responses_reply(stream, search("s2", "snow"), said)
-
-
-def anthropic_turns(stream):
-    def search(name, query):
-        found = [{"type": "web_search_result", **PAGE, "encrypted_content": "x"}]
-        used = {"type": "server_tool_use", "id": name, "name": "web_search", "input": {"query": query}}
-        return used, {"type": "web_search_tool_result", "tool_use_id": name, "content": found}
-
-    citation = {"type": "web_search_result_location", **PAGE, "cited_text": "Snow", "encrypted_index": "x"}
-    first = claude.message(*search("s1", "north"), claude.tool_use(city="Tromsø"), stop="tool_use")
-    second = claude.message(*search("s2", "snow"), claude.text(OPENING), claude.text(CLAIM) | {"citations": [citation]})
-    return claude.answering(first), claude.answering(second)
 
 
 @pytest.mark.parametrize(

@@ -263,3 +263,13 @@ def test_an_evicted_model_is_closed_and_its_holder_gets_another(registry, plugin
         registry.get(f"p/{number}")
     assert len(plugins["p"].open()) == 1025 and "first" not in plugins["p"].open()
     assert first.generate("Hi").text == "first"
+
+
+def test_a_held_model_has_the_profile_and_capabilities_of_its_entry():
+    entry = {"name": "m", "provider": "anthropic", "target": "claude-sonnet-5-6", "opts": {"api_key": "literal:k"}}
+    catalog = [entry | {"profile": {"max_continuations": 3}}, {"name": "other", "alias": "m"}]
+    with modelbay.load(catalog) as registry:
+        llm = registry.get("other")
+        assert (llm.profile.max_continuations, llm.capabilities.image) == (3, True)
+        registry.reload([entry | {"profile": {"max_continuations": 4, "capabilities": {"image": False}}}, catalog[1]])
+        assert (llm.profile.max_continuations, llm.capabilities.image) == (4, False)

@@ -3,7 +3,8 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import cast
+from functools import cached_property
+from typing import Any, cast
 
 from modelbay._calls import Adapter, BaseLlm, Call, Endpoint, Member, Policy, RateLimitedLog, Standing, UsualTimes
 from modelbay._values import CallError, Capabilities, Request, Result, UsageError
@@ -85,6 +86,15 @@ class Route(BaseLlm, Member):
     @property
     def primary(self) -> BaseLlm:
         return cast(BaseLlm, _model_of(self.members[0])).primary
+
+    @property
+    def profile(self) -> Any:
+        """That of its primary."""
+        return self.primary.profile
+
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return self.known_capabilities().overridden_by(self.policy.capabilities or Capabilities())
 
     @property
     def space(self) -> str:
