@@ -22,7 +22,7 @@ import modelbay
 from modelbay.pydantic_ai import CatalogModel
 
 CHUNKS = 200
-ROUNDS = 7
+ROUNDS = 11
 SECONDS = 0.15
 SCENARIOS = [
     ("Short call", "call", SHORT, ANSWER),
@@ -32,11 +32,7 @@ SCENARIOS = [
 
 
 class Client(PydanticAi):
-    """Adds the model's own method and a whole agent to the calls through `pydantic_ai.direct`."""
-
-    async def amodel(self, prepared: Any) -> str:
-        response = await self.model("async").request(model_settings=None, **prepared)
-        return str(response.text)
+    """Adds a whole agent to the calls through `pydantic_ai.direct`."""
 
     def prepare_agent(self) -> Agent:
         return Agent(self.model("async"))
@@ -68,8 +64,6 @@ def rows(runner: asyncio.Runner, clients: list[Client]) -> Iterator[list[str]]:
         inputs = [client.prepare(*conversation) for client in clients]
         yield row(f"{label}, sync", method, inputs, wanted)
         yield row(f"{label}, async", f"a{method}", inputs, wanted)
-        if method == "call":
-            yield row(f"{label}, `Model.request` alone", "amodel", inputs, wanted)
     yield row("Short call, a whole `Agent.run`", "aagent", [client.prepare_agent() for client in clients], ANSWER)
 
 

@@ -174,6 +174,21 @@ async def test_another_task_can_cancel_a_stream_that_waits(model, fake):
     assert (stream.get().text, stream.get().state, asyncio.all_tasks()) == ("One", "interrupted", before)
 
 
+@pytest.mark.parametrize("gap", [0, 3600])
+async def test_a_cancelled_run_ends_quietly(model, fake, gap):
+    fake.play(Answer("One", "Two", "Three", gap=gap))
+    async with Agent(model).run_stream("Hi") as result:
+        async for _ in result.stream_text(debounce_by=None):
+            await result.cancel()
+    assert (result.response.text, result.response.state) == ("One", "interrupted")
+
+
+async def test_a_history_from_one_of_pydantic_ais_own_models(model, fake):
+    parts = [ai.CompactionPart("Summary", provider_name="anthropic"), ai.TextPart("Hello")]
+    await Agent(model).run("Hi", message_history=[*ASKED, ai.ModelResponse(parts, provider_name="anthropic")])
+    assert fake.requests[0].messages[1] == Message.assistant("Summary", "Hello")
+
+
 async def test_leaving_a_stream_ends_the_call(model, fake):
     fake.play(Answer("One", "Two", gap=3600))
     before = asyncio.all_tasks()

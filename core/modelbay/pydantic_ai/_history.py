@@ -111,4 +111,6 @@ def _answer_part(part: ai.ModelResponsePart) -> Part | None:
         return VendorStep(state or _FOREIGN, part.tool_name, part.args_as_dict())
     if isinstance(part, ai.NativeToolReturnPart):
         return None  # the state of its call has all that the vendor wants back
+    if isinstance(part, ai.CompactionPart) and part.content:
+        return Text(part.content)
     raise UserError(f"a catalog model cannot read another model's {type(part).__name__}; remove it from the history")

@@ -16,6 +16,10 @@ from ._responses import cite, response_of
 from ._state import PROVIDER
 
 
+class StreamClosedError(UserError):
+    """The stream was read after it had been closed. pydantic-ai swallows this if it cancelled the stream itself."""
+
+
 class CatalogStream(StreamedResponse):
     """The deltas are for display. Once the answer is whole, `get` gives its own parts, with their signatures."""
 
@@ -26,6 +30,7 @@ class CatalogStream(StreamedResponse):
         self._name = name
         self._timestamp = datetime.now(UTC)
         self._whole: ai.ModelResponse | None = None
+        self._closed = False
         self._first: StreamEvent | None = None
         #: `None` means that the reader has ended.
         self._arrived: asyncio.Queue[StreamEvent | Exception | None] = asyncio.Queue()
@@ -38,8 +43,12 @@ class CatalogStream(StreamedResponse):
         self._first = await self._next(in_stream=False)
 
     async def close_stream(self) -> None:
+        self._closed = True
         if self._reader.cancel():
             await asyncio.wait([self._reader])
+
+    def get_stream_cancel_errors(self) -> tuple[type[BaseException], ...]:
+        return (StreamClosedError,)
 
     def get(self) -> ai.ModelResponse:
         response = super().get()
@@ -73,6 +82,8 @@ class CatalogStream(StreamedResponse):
 
     async def _next(self, *, in_stream: bool) -> StreamEvent | None:
         event = await self._arrived.get()
+        if self._closed:
+            return None
         if isinstance(event, CallError):
             return invalid_answer(event) or raise_for_host(event, self._name, in_stream=in_stream)
         if isinstance(event, Exception):
@@ -86,7 +97,7 @@ class CatalogStream(StreamedResponse):
         run, last_kind = 0, None
         text_lengths: dict[int, int] = {}
         event = self._first
-        while not self.cancelled:
+        while self._whole is None:
             if type(event) is not last_kind:
                 run, last_kind = run + 1, type(event)
             if isinstance(event, TextDelta):
@@ -102,14 +113,13 @@ class CatalogStream(StreamedResponse):
                     vendor_part_id=key, tool_name=name, args=event.arguments, tool_call_id=event.id
                 )
             elif event is None:
-                raise UserError("the stream was read after its `async with` block had ended")
+                raise StreamClosedError("the stream is closed; read it inside its `async with` block")
             else:
                 shown = self._finish(event, text_lengths)
             for each in shown:
                 yield each
-            if self._whole is not None:
-                return
-            event = await self._next(in_stream=True)
+            if self._whole is None:
+                event = await self._next(in_stream=True)
 
     def _finish(self, response: LlmResponse, text_lengths: dict[int, int]) -> Iterator[ai.ModelResponseStreamEvent]:
         """Keep the whole answer, and show what has no deltas: citations, files and the vendor's own tools."""
