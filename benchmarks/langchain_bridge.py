@@ -21,7 +21,7 @@ import modelbay
 from modelbay.langchain import CatalogChatModel
 
 CHUNKS = 200
-ROUNDS = 7
+ROUNDS = 11
 SECONDS = 0.15
 CELLS = [
     ("Short call", "call", SHORT, ANSWER),
@@ -57,7 +57,8 @@ def main() -> None:
     with vendor.running() as origin:
         url = f"{origin}/openai/burst-{CHUNKS}"
         with modelbay.load([catalog_entry("openai", url) | price]) as registry, asyncio.Runner() as runner:
-            ours, theirs = LangChain("openai", url), LangChain("openai", url)
+            ours: Any = LangChain("openai", url)
+            theirs = LangChain("openai", url)
             ours.model = CatalogChatModel(registry.get("fast"))
             print_table(["CPU microseconds", "CatalogChatModel", "ChatOpenAI", "Ratio"], rows(runner, ours, theirs))
 

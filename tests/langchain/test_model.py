@@ -139,7 +139,8 @@ def test_a_model_and_its_cache_follow_a_reload(boot, vendor):
     model.invoke("Hi")
     registry.reload([chat_vendor.entry("fast", vendor, target="newer")])
     model.invoke("Hi")
-    assert [request.json["model"] for request in vendor.requests] == ["real-fast", "newer"]
+    model.model_copy(update={"stop": ["a"]}).invoke("Hi")
+    assert [request.json["model"] for request in vendor.requests] == ["real-fast", "newer", "newer"]
 
 
 @pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")

@@ -285,6 +285,10 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
     def _identifying_params(self) -> Json:
         return {"catalog_name": self.llm.name, "model_name": self.model_name, **self._settings()}
 
+    def _get_invocation_params(self, stop: list[str] | None = None, **kwargs: Any) -> Json:
+        # LangChain's own hides the model's `stop` behind the call's None, also from the key of its cache.
+        return {**self.asdict(), "stop": self.stop if stop is None else stop, **kwargs}
+
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         params = super()._get_ls_params(stop or self.stop, **kwargs)
         params["ls_provider"] = PROVIDER

@@ -52,7 +52,8 @@ def host_errors() -> Iterator[None]:
 
 
 def _host_error(error: ours.CallError) -> Exception:
-    both = _subclass((type(error), _kind_of(error)))
+    bases: Any = (type(error), _kind_of(error))
+    both = _subclass(bases)
     copy = both.__new__(both, *error.args)
     vars(copy).update(vars(error), is_retryable=error.retryable, raw_message=None, _original=error)
     return copy
