@@ -1,5 +1,6 @@
 """Structured output as models really write it, and files as people really name them."""
 
+import tracemalloc
 from datetime import date
 from typing import Annotated, Literal
 from uuid import UUID
@@ -88,3 +89,24 @@ def test_a_files_type_comes_from_its_bytes(tmp_path, name, data, mime_type):
 def test_unknown_bytes_need_a_type():
     with pytest.raises(InvalidRequestError, match="pass `mime_type`"):
         Media.from_bytes(bytes(9), filename="blob.bin")
+
+
+@pytest.mark.parametrize("pattern", [r"^(\w+\s?)*$", r"^(?!x)[a-z ]+$"], ids=["backtracks", "looks ahead"])
+def test_a_pattern_is_checked_and_no_answer_makes_that_endless(pattern):
+    schema = {"type": "string", "pattern": pattern}
+    assert FakeLlm('"two words"').generate("Hi", output=schema).value == "two words"
+    with pytest.raises(InvalidOutputError, match="'pattern'"):
+        FakeLlm(f'"{"a" * 80}!"').generate("Hi", output=schema)
+
+
+def test_large_schemas_are_not_kept_for_ever():
+    llm = FakeLlm("1")
+    tracemalloc.start()
+    try:
+        for number in range(40):
+            llm.generate("Hi", output={"type": "integer", "description": f"{number}{'x' * 1_000_000}"})
+            llm.requests.clear()
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 40_000_000

@@ -1,6 +1,7 @@
 """The vocabulary: requests, responses, events and errors. It imports nothing else of modelbay."""
 
 from ._attempt import Attempt
+from ._cache import cached
 from ._capabilities import Capabilities
 from ._counting import CountRequest, TokenCount
 from ._embeddings import Embeddings, EmbedRequest, Purpose
@@ -170,6 +171,7 @@ __all__ = [
     "VendorTool",
     "WebSearch",
     "as_request",
+    "cached",
     "check_usage",
     "dump_messages",
     "encode",

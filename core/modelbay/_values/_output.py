@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self, get_args
 
@@ -142,7 +143,7 @@ def _schema_rule(error: Any) -> str:
 def schema_checker(schema: Json, what: str) -> Any:
     """A jsonschema validator. `what` names the schema in the error for a broken one."""
     encoded = encode(schema)
-    return cached(None, ("checker", encoded), lambda: _make_checker(msgspec.json.decode(encoded), what))
+    return cached(None, ("checker", encoded), lambda: _make_checker(msgspec.json.decode(encoded), what), len(encoded))
 
 
 def _make_checker(schema: Json, what: str) -> Any:
@@ -155,8 +156,26 @@ def _make_checker(schema: Json, what: str) -> Any:
     except SchemaError as error:
         raise InvalidRequestError(f"{what} is no valid JSON Schema at {error.json_path}: {error.message}") from None
     _check_references(schema, what)
+    checker = validators.extend(checker, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
     # An empty registry keeps jsonschema from fetching anything.
     return checker(schema, registry=Registry())
+
+
+def _check_pattern(_checker: object, pattern: str, value: object, _schema: Json) -> Iterator[Exception]:
+    from jsonschema import ValidationError
+
+    if isinstance(value, str) and not cached(None, ("pattern", pattern), partial(_matcher, pattern))(value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """Python's own engine can take hours over a model's text, so only a lookaround or backreference goes to it."""
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+    except SchemaError:
+        return re.compile(pattern).search
 
 
 def _check_references(schema: Json, what: str) -> None:

@@ -1,11 +1,11 @@
 """Walking a JSON Schema, for adapters that rewrite one into their vendor's dialect."""
 
 from collections.abc import Callable, Container
-from functools import lru_cache, wraps
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from modelbay._values import InvalidRequestError, Json, encode
+from modelbay._values import InvalidRequestError, Json, cached, encode
 
 from ._reader import MISREAD, parse_json
 
@@ -19,7 +19,6 @@ _SINGLE = frozenset(
     {"items", "additionalItems", "unevaluatedItems", "contains", "not", "if", "then", "else"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 )
-_MAX_CACHED_BYTES = 128 << 10
 
 
 class SchemaPath(NamedTuple):
@@ -96,24 +95,17 @@ def cached_rewrite(rewrite: Callable[[Json], T]) -> Callable[[Json], T]:
     """
 
     @wraps(rewrite)
-    def cached(schema: Json) -> T:
+    def run(schema: Json) -> T:
         encoded = encode(schema)
         try:
-            result: T = (_run_cached if len(encoded) <= _MAX_CACHED_BYTES else _run)(rewrite, encoded)
+            result: T = cached(None, (rewrite, encoded), lambda: rewrite(parse_json(encoded)), len(encoded))
         except RecursionError:
             raise InvalidRequestError("a schema is nested too deeply") from None
         except MISREAD:
             raise _invalid("a keyword holds the wrong kind of value") from None
         return result
 
-    return cached
-
-
-def _run(rewrite: Callable[[Json], Any], encoded: bytes) -> Any:
-    return rewrite(parse_json(encoded))
-
-
-_run_cached = lru_cache(maxsize=1024)(_run)
+    return run
 
 
 def _invalid(problem: str) -> InvalidRequestError:
