@@ -292,7 +292,9 @@ class PydanticAi:
     def __init__(self, wire: str, url: str) -> None:
         from pydantic_ai import direct, messages
 
-        self.direct, self.messages, self.wire, self.url = direct, messages, wire, url
+        self.direct: Any = direct
+        self.messages: Any = messages
+        self.wire, self.url = wire, url
         self.models: dict[str, Any] = {}
 
     def model(self, use: str) -> Any:
@@ -347,11 +349,14 @@ class PydanticAi:
 
 
 class LangChain:
+    model: Any
+
     def __init__(self, wire: str, url: str) -> None:
         if wire == "openai":
             from langchain_openai import ChatOpenAI
 
-            self.model = ChatOpenAI(model=MODELS[wire], api_key=KEY, base_url=url, stream_usage=True)
+            options: Arguments = {"api_key": KEY, "base_url": url, "stream_usage": True}
+            self.model = ChatOpenAI(model=MODELS[wire], **options)
         else:
             from langchain_google_genai import ChatGoogleGenerativeAI
 

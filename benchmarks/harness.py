@@ -31,6 +31,8 @@ ENVIRONMENTS = {
     "liter-llm": ["liter-llm"],
     "tensorzero": ["tensorzero"],
     "adk": [str(ROOT), *ADAPTERS, "google-adk", "litellm"],
+    "langchain-bridge": [str(ROOT), *ADAPTERS, "langchain-openai"],
+    "pydantic-ai-bridge": [str(ROOT), *ADAPTERS, "pydantic-ai-slim[openai]"],
 }
 
 

@@ -28,6 +28,13 @@ if TYPE_CHECKING:
 
 CELLS = [run.CELLS[place] for place in (0, 1, 2, 4, 5)]
 ROUNDS, SECONDS = 5, 0.3
+#: The label, wire and environment, then the clients for our bridge and for the host's own adapter.
+BRIDGES = [
+    ("ADK, OpenAI", "openai", "adk", "AdkBridge", "bridge_clients.AdkOwn"),
+    ("ADK, Gemini", "gemini", "adk", "AdkBridge", "bridge_clients.AdkOwn"),
+    ("LangChain", "openai", "langchain-bridge", "LangChainBridge", "LangChain"),
+    ("pydantic-ai", "openai", "pydantic-ai-bridge", "PydanticAiBridge", "PydanticAi"),
+]
 
 
 def other_wires(origin: str) -> None:
@@ -51,18 +58,17 @@ def packet_by_packet(origin: str) -> None:
     print_table(["200 chunks, a packet each (µs)", *(library.label for library in libraries)], rows)
 
 
-def adk_bridge(origin: str) -> None:
-    libraries = [
-        Library("modelbay's bridge", "adk_clients.AdkBridge", "adk"),
-        Library("ADK's own adapter", "adk_clients.AdkOwn", "adk"),
-    ]
-    cells = [cell for cell in CELLS if cell.method.startswith("a")]
+def bridges(origin: str) -> None:
     rows = []
-    for wire in ("openai", "gemini"):
-        results = harness.cpu_per_call(libraries, wire, f"{origin}/{wire}/burst-200", cells, ROUNDS, SECONDS)
+    for host, wire, environment, bridge, own in BRIDGES:
+        harness.install(environment)
+        libraries = [Library("bridge", f"bridge_clients.{bridge}", environment), Library("own", own, environment)]
+        results = harness.cpu_per_call(libraries, wire, f"{origin}/{wire}/burst-200", CELLS, ROUNDS, SECONDS)
         for label, values in results.items():
-            rows.append([f"{wire}: {label}", *map(number, values.values())])
-    print_table(["under ADK", *(library.label for library in libraries)], rows)
+            ours, theirs = values.values()
+            if ours > 0:
+                rows.append([f"{host}: {label}", number(ours), number(theirs), f"{theirs / ours:.1f}x"])
+    print_table(["under a host", "modelbay's bridge", "the host's own", "lead"], rows)
 
 
 def cpu_ms(work: Callable[[], object]) -> str:
@@ -126,13 +132,13 @@ def command_line(origin: str, folder: str) -> None:
 
 def main() -> None:
     os.environ["BENCHMARK_KEY"] = clients.KEY
-    for environment in ("modelbay", "floor", "openai", "google-genai", "adk"):
+    for environment in ("modelbay", "floor", "openai", "google-genai"):
         harness.install(environment)
     with vendor.running() as origin, tempfile.TemporaryDirectory() as folder:
         parts: dict[str, Callable[[], None]] = {
             "other_wires": lambda: other_wires(origin),
             "packet_by_packet": lambda: packet_by_packet(origin),
-            "adk_bridge": lambda: adk_bridge(origin),
+            "bridges": lambda: bridges(origin),
             "growth": lambda: growth(origin, folder),
             "command_line": lambda: command_line(origin, folder),
         }

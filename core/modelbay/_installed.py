@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-import importlib_metadata as metadata
+# Importing it adds a finder to `sys.meta_path`, so that waits until something is looked up.
+if TYPE_CHECKING:
+    import importlib_metadata as metadata
 
 PROVIDERS = "modelbay.providers"
 PLUGINS = "modelbay.plugins"
@@ -67,6 +69,8 @@ def installed_plugins() -> list[InstalledPlugin]:
 
 def scan() -> dict[str, dict[str, list[InstalledPlugin]]]:
     """For each group and name, the distributions that claim it."""
+    import importlib_metadata as metadata
+
     found: dict[str, dict[str, list[InstalledPlugin]]] = {PROVIDERS: {}, PLUGINS: {}, COMMANDS: {}}
     for owner in cast(Iterable[metadata.Distribution], metadata.distributions()):
         try:
@@ -87,7 +91,9 @@ def scan() -> dict[str, dict[str, list[InstalledPlugin]]]:
 
 
 def core_version() -> str:
-    return metadata.version("modelbay")
+    from importlib_metadata import version
+
+    return version("modelbay")
 
 
 def _headers(owner: metadata.Distribution) -> str:

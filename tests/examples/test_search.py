@@ -17,7 +17,7 @@ pytestmark = [
 
 
 def run(*arguments):
-    command = [sys.executable, ROOT / "examples" / "search" / "main.py", *arguments]
+    command = [sys.executable, ROOT / "examples" / "search" / "answer.py", *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 

@@ -154,3 +154,11 @@ def test_an_exit_from_inside_a_call_reaches_the_caller_and_the_model_still_works
     with pytest.raises(SystemExit):
         modelbay.RouterLlm([llm], lambda request: sys.exit(3)).generate("Hi")
     assert llm.generate("Hi").text == "Paris"
+
+
+def test_a_registry_that_closes_just_before_its_idle_loop_does_leaves_nothing(boot_acme, vendor, caplog):
+    vendor.play(acme.answer())
+    with asyncio.Runner() as runner, boot_acme([acme.entry(vendor)]) as registry:
+        runner.run(registry.get("fast").agenerate("Hi"))
+    assert eventually(lambda: vendor.open_connections == 0)
+    assert caplog.text == ""

@@ -143,7 +143,7 @@ FLOODS = {
     "endless line": (lambda: Canned(itertools.repeat(b"x" * (1 << 20))), "over the limit of 64 MiB"),
     "endless events": (lambda: Canned(itertools.repeat(b'data: {"text":"a"}\n\n' * 9999)), "over the limit"),
     "compression bomb": (bomb, "over the limit of 64 MiB"),
-    "deep nesting": (lambda: Canned([b'{"a":' * 5_000_000]), "nested too deeply"),
+    "deep nesting": (lambda: Canned([b'{"a":' * 1_000_000]), "nested too deeply"),
 }
 
 

@@ -118,7 +118,18 @@ class _Scope:
     def __init__(self, forget: Callable[[], object]) -> None:
         self.resources: dict[Hashable, Any] = {}
         self._forget = forget
+        self._closing: asyncio.Task[None] | None = None
         self.guard = self._guard()
+
+    def start_closing(self) -> None:
+        """Call it on the loop. It leaves the guard alone meanwhile, since the loop may be closing that too."""
+        self._forget()
+        self._closing = asyncio.create_task(self._close_resources())
+        self._closing.add_done_callback(lambda _: self.abandon())
+
+    async def _close_resources(self) -> None:
+        while self.resources:
+            await self.resources.popitem()[1].close()
 
     def abandon(self) -> None:
         """Close what can be closed at once, for a loop that was closed without being shut down."""
@@ -131,8 +142,9 @@ class _Scope:
             yield
         finally:
             self._forget()
-            for resource in self.resources.values():
-                await resource.close()
+            if self._closing and not self._closing.done():
+                await asyncio.wait([self._closing])
+            await self._close_resources()
 
 
 class _Process:
@@ -166,7 +178,12 @@ class _Process:
     async def open_scope(self, loop: asyncio.AbstractEventLoop) -> _Scope:
         for ended in [scope for other, scope in list(self.scopes.items()) if other.is_closed()]:
             ended.abandon()
-        scope = self.scopes[loop] = _Scope(lambda: self.scopes.pop(loop, None))
+
+        def forget() -> None:
+            if self.scopes.get(loop) is scope:  # or a later use has opened another
+                del self.scopes[loop]
+
+        scope = self.scopes[loop] = _Scope(forget)
         await anext(scope.guard)
         return scope
 
@@ -185,7 +202,7 @@ class _Process:
             if loop is background:
                 continue
             if not loop.is_closed():
-                _call_on(loop, lambda guard=scope.guard: asyncio.ensure_future(guard.aclose()))
+                _call_on(loop, scope.start_closing)
             else:
                 scope.abandon()
         if background and join:

@@ -115,7 +115,8 @@ def _read_tool(tool: Json) -> Any:
         problem = "a tool that the vendor runs is {'type': 'web_search'} or {'type': 'code_execution'}"
         return convert(tool, _VENDOR_TOOL, problem)
     # An agent offers the same tools at every turn.
-    return cached(None, ("chat tool", encode(tool, "a tool")), lambda: Tool.of(tool))
+    encoded = encode(tool, "a tool")
+    return cached(None, ("chat tool", encoded), lambda: Tool.of(tool), len(encoded))
 
 
 def _is_vendor_tool(tool: object) -> bool:

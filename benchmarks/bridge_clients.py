@@ -1,4 +1,6 @@
-"""Models as ADK calls them, behind the same methods as those in `clients`."""
+"""Models as ADK, LangChain and pydantic-ai call them, behind the same methods as those in `clients`."""
+
+# mypy: warn-return-any=false
 
 from __future__ import annotations
 
@@ -6,7 +8,7 @@ import os
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
-from clients import KEY, GoogleGenai, Modelbay
+from clients import KEY, GoogleGenai, LangChain, Modelbay, PydanticAi
 from replies import MODELS
 
 if TYPE_CHECKING:
@@ -56,3 +58,19 @@ class AdkBridge(AdkOwn):
 
         modelbay.adk.install(Modelbay(wire, url).registry)
         self.llm = LLMRegistry.new_llm("default")
+
+
+class LangChainBridge(LangChain):
+    def __init__(self, wire: str, url: str) -> None:
+        from modelbay.langchain import CatalogChatModel
+
+        self.model = CatalogChatModel(Modelbay(wire, url).registry.get("default"))
+
+
+class PydanticAiBridge(PydanticAi):
+    def __init__(self, wire: str, url: str) -> None:
+        from modelbay.pydantic_ai import CatalogModel
+
+        super().__init__(wire, url)
+        model = CatalogModel(Modelbay(wire, url).registry.get("default"))
+        self.models = dict.fromkeys(("call", "stream", "async"), model)
