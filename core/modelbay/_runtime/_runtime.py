@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 from modelbay._values import UsageError
 
 from ._interrupt import Interruptible
-from ._threads import NativeLock, new_mailbox, start_thread
+from ._threads import NativeLock, new_loop, new_mailbox, start_thread
 
 T = TypeVar("T")
 _SHUTDOWN_SECONDS = 5
@@ -226,7 +226,7 @@ def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object]) -
 
 def _serve(hand_over: Callable[[asyncio.AbstractEventLoop | OSError], None]) -> None:
     try:
-        loop = asyncio.new_event_loop()
+        loop = new_loop()
     except OSError as error:
         hand_over(error)
         return

@@ -12,9 +12,10 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 #: A lock that gevent never replaces. Nothing that blocks or yields may run under it.
 NativeLock = _thread.RLock
@@ -60,6 +61,11 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     Unlike `asyncio.to_thread`, work that hangs holds up neither the loop's DNS lookups nor the program's exit.
     """
+    return await _run_beside(work, lambda run: start_thread(run, "modelbay-work"))
+
+
+async def _run_beside(work: Callable[[], T], start: Callable[[Callable[[], None]], object]) -> T:
+    """Await `work`, in the thread or greenlet that `start` makes."""
     loop = asyncio.get_running_loop()
     outcome: asyncio.Future[T] = loop.create_future()
     context = contextvars.copy_context()
@@ -77,8 +83,27 @@ async def in_thread(work: Callable[[], T]) -> T:
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(settle, *ending)
 
-    start_thread(run, "modelbay-work")
+    start(run)
     return await outcome
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    return _GeventLoop() if _gevent_is_active() else asyncio.new_event_loop()
+
+
+class _GeventLoop(asyncio.SelectorEventLoop):
+    """Runs the default executor's jobs, such as DNS lookups, in plain greenlets.
+
+    The executor's workers would be greenlets of the loop's own thread. Python 3.14 does not wake a loop for a job
+    that ends there, and fails to join such a worker at exit.
+    """
+
+    def run_in_executor(self, executor: Any, func: Callable[[*Args], T], *args: *Args) -> asyncio.Future[T]:
+        if executor is not None:
+            return super().run_in_executor(executor, func, *args)
+        import gevent
+
+        return self.create_task(_run_beside(lambda: func(*args), gevent.spawn))
 
 
 def _gevent_is_active() -> bool:
