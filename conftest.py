@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 
@@ -10,6 +11,12 @@ from modelbay.testing import LoopbackVendor
 
 # The embedded engine takes every core by default, and crawls when other tests want them too.
 os.environ.setdefault("RAYON_NUM_THREADS", "1")
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["plain", "streamed"])

@@ -14,6 +14,7 @@ PLUGINS = sorted(project.parent for project in Path("plugins").glob("*/pyproject
 PACKAGES = ["modelbay", *(marker.parent.name for marker in sorted(Path("plugins").glob("*/src/*/py.typed")))]
 SERVERS = Path(".servers")
 SHARED = Path("../shared")
+IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
 
 
 def install_workspace(session: nox.Session, *more: str) -> None:
@@ -42,33 +43,35 @@ def types(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Every test but those on vLLM. Tests whose server or model is absent are skipped, and listed."""
     install_workspace(session, "--group=test")
-    session.run(
-        "pytest", "-m", "not vllm", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"])
-    )
+    session.run("pytest", "-m", "not vllm", *(session.posargs or IN_PARALLEL))
+
+
+@nox.session(venv_backend="none")
+def newest_python(session: nox.Session) -> None:
+    """The tests that need no server, on Python 3.14 from conda-forge. Needs micromamba."""
+    python = install_programs(session, "python", {"python": "python=3.14"}) / "bin" / "python"
+    run_nox = [sys.executable, "-m", "nox", f"--force-python={python}", "--envdir=.nox/newest", "--session=tests"]
+    session.run(*run_nox, "--", "-m", "not (server or vllm)", "--ignore=tests/packaging", *IN_PARALLEL, external=True)
+
+
+def install_programs(session: nox.Session, folder: str, packages: dict[str, str]) -> Path:
+    """`packages` has the conda-forge package of each program."""
+    prefix = (SERVERS / folder).resolve()
+    if not all((prefix / "bin" / program).exists() for program in packages):
+        options = ["--yes", "--quiet", f"--prefix={prefix}", "--override-channels", "--channel=conda-forge"]
+        session.run("micromamba", "create", *options, *packages.values(), external=True)
+    return prefix
 
 
 @nox.session
 def servers(session: nox.Session) -> None:
-    """Put llama.cpp, Ollama, Vault, Valkey, Node and small models in .servers/, for the tests. Needs micromamba."""
-    # Ollama has a prefix of its own, since it brings another build of llama.cpp's libraries.
-    wanted = {
-        "programs": {"llama-server": "llama.cpp", "vault": "vault", "valkey-server": "valkey-server"},
-        "ollama": {"ollama": "ollama=*=cpu*"},
-        "node": {"node": "nodejs"},
-    }
-    for folder, packages in wanted.items():
-        prefix = (SERVERS / folder).resolve()
-        if not all((prefix / "bin" / program).exists() for program in packages):
-            create = [
-                "create",
-                "--yes",
-                "--quiet",
-                f"--prefix={prefix}",
-                "--override-channels",
-                "--channel=conda-forge",
-            ]
-            session.run("micromamba", *create, *packages.values(), external=True)
-    node = (SERVERS / "node").resolve()
+    """Put real servers, Firefox, Node and small models in .servers/, for the tests. Needs micromamba."""
+    programs = {"llama-server": "llama.cpp", "vault": "vault", "valkey-server": "valkey-server"}
+    install_programs(session, "programs", programs)
+    # Each has a prefix of its own, since they bring other builds of the same libraries.
+    install_programs(session, "ollama", {"ollama": "ollama=*=cpu*"})
+    install_programs(session, "firefox", {"firefox": "firefox", "geckodriver": "geckodriver"})
+    node = install_programs(session, "node", {"node": "nodejs"})
     if not (node / "node_modules" / "openai").exists():
         path = os.pathsep.join([str(node / "bin"), *os.get_exec_path()])
         install = ["install", "--silent", "--no-save", "--ignore-scripts", f"--prefix={node}", "openai"]

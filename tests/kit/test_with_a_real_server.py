@@ -29,4 +29,4 @@ def test_what_is_recorded_from_llama_server_passes_the_suite(tmp_path):
     refused.save(folder / "refused.json")
     page = (ROOT / "docs/testing.md").read_text(encoding="utf-8")
     (tmp_path / "test_it.py").write_text(re.search(r'title="test_conformance.py"\n(.*?)```', page, re.DOTALL)[1])
-    assert "12 passed" in run(sys.executable, "-m", "pytest", "-q", cwd=tmp_path)
+    assert "17 passed" in run(sys.executable, "-m", "pytest", "-q", cwd=tmp_path)

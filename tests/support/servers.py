@@ -27,7 +27,7 @@ KEY = "test-key"
 
 def program(name):
     search = os.pathsep.join(
-        [*(str(INSTALLED / prefix / "bin") for prefix in ("programs", "ollama")), *os.get_exec_path()]
+        [*(str(INSTALLED / prefix / "bin") for prefix in ("programs", "ollama", "firefox")), *os.get_exec_path()]
     )
     return shutil.which(name, path=search) or pytest.skip(f"{name} is not installed; run `nox -s servers`")
 
