@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -43,13 +42,7 @@ def cached(owner: object, key: Hashable, make: Callable[[], T], size: int = 0) -
     What has no owner, or one that takes no attributes, goes into a shared cache of bounded size. `size` is that of
     the JSON that it is made from.
     """
-    cache = getattr(owner, _ATTRIBUTE, None)
-    # A subclass inherits the attribute, and `functools.wraps` copies it.
-    if not isinstance(cache, _Cache) or cache.owner is not owner:
-        cache = _shared
-        with suppress(AttributeError, TypeError):
-            setattr(owner, _ATTRIBUTE, _Cache(owner))
-            cache = getattr(owner, _ATTRIBUTE)
+    cache = _shared if owner is None else _cache_of(owner)
     if cache is _shared:
         key = (owner, key)
     value: T = cache.entries.get(key, _ABSENT)
@@ -57,3 +50,15 @@ def cached(owner: object, key: Hashable, make: Callable[[], T], size: int = 0) -
         value = make()
         cache.add(key, value, size)
     return value
+
+
+def _cache_of(owner: object) -> _Cache:
+    cache = getattr(owner, _ATTRIBUTE, None)
+    # A subclass inherits the attribute, and `functools.wraps` copies it.
+    if isinstance(cache, _Cache) and cache.owner is owner:
+        return cache
+    try:
+        setattr(owner, _ATTRIBUTE, cache := _Cache(owner))
+    except (AttributeError, TypeError):
+        return _shared
+    return cache

@@ -100,10 +100,20 @@ class HttpAdapter(BaseLlm, ABC, Generic[OptionsT]):
         names = {shape.name for shape in self.shapes}
         return tuple(dict.fromkeys((*self.shapes, *(shape for shape in self.policy.shapes if shape.name in names))))
 
-    async def fetch(self, method: str, url: str, body: Json | None = None, *, call: Call | None = None) -> Any:
-        """The JSON from another endpoint of the vendor, with this model's credentials and errors."""
+    async def fetch(
+        self, method: str, url: str, body: Json | None = None, *, call: Call | None = None, kind: Any = None
+    ) -> Any:
+        """The JSON from another endpoint of the vendor, with this model's credentials and errors.
+
+        Args:
+            kind: A type for msgspec to decode it as, which spares a large reply one copy.
+        """
+
+        async def read(response: HttpResponse, call: Call) -> Any:
+            return parse_json(await read_body(response, call), kind)
+
         data = None if body is None else encode(body)
-        return await self.exchange(method, URL(url, encoded=True), data, _read_json, call or Call(self.name))
+        return await self.exchange(method, URL(url, encoded=True), data, read, call or Call(self.name))
 
     def exchange(
         self,
@@ -207,7 +217,3 @@ class HttpAdapter(BaseLlm, ABC, Generic[OptionsT]):
     @cached_property
     def _aiohttp(self) -> AiohttpTransport:
         return AiohttpTransport(self.runtime, self.options.tls_context(), self.proxy)
-
-
-async def _read_json(response: HttpResponse, call: Call) -> Any:
-    return parse_json(await read_body(response, call))

@@ -19,7 +19,8 @@ MAX_EVENTS = 1_000_000
 #: In one document. Decoded, a few bytes of JSON take about 60, and an object or a list takes as much as six values.
 MAX_VALUES = 8_000_000
 _CONTAINER_WEIGHT = 6
-_ALWAYS_FITS_BYTES = MAX_VALUES // _CONTAINER_WEIGHT
+#: An object or a list takes two bytes at least.
+_ALWAYS_FITS_BYTES = 2 * MAX_VALUES // _CONTAINER_WEIGHT
 
 _decode = msgspec.json.Decoder().decode
 _NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
@@ -27,16 +28,18 @@ _NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
 MISREAD = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 
-def parse_json(data: bytes | str) -> Any:
-    """Decode what a vendor sent, or raise a `ProtocolError` that says what it is instead."""
+def parse_json(data: bytes | str, kind: Any = None) -> Any:
+    """Decode what a vendor sent, as a msgspec `kind` if given, or raise a `ProtocolError` that says what it is."""
     if len(data) > _ALWAYS_FITS_BYTES:
         _check_size(data.encode(errors="replace") if isinstance(data, str) else data)
     try:
-        return _decode(data)
+        return _decode(data) if kind is None else msgspec.json.decode(data, type=kind)
     except _NOT_JSON as error:
         start = data.lstrip()[:1]
         if not start:
             found = "an empty body"
+        elif kind is not None and isinstance(error, msgspec.ValidationError):
+            found = f"JSON of another form ({error})"
         elif start in (b"<", "<"):
             found = "an HTML page; check `base_url` and any proxy"
         else:
@@ -46,7 +49,9 @@ def parse_json(data: bytes | str) -> Any:
 
 def _check_size(data: bytes) -> None:
     """Refuse JSON that would take over about 500 MB once decoded. Commas and brackets in text count too."""
-    if data.count(b",") + _CONTAINER_WEIGHT * (data.count(b"[") + data.count(b"{")) > MAX_VALUES:
+    # `replace` skips long runs of text, such as base64, several times faster than `count` does.
+    commas, lists, objects = (len(data) - len(data.replace(mark, b"")) for mark in (b",", b"[", b"{"))
+    if commas + _CONTAINER_WEIGHT * (lists + objects) > MAX_VALUES:
         raise ProtocolError(f"the reply is over the limit of {MAX_VALUES:,} JSON values")
 
 

@@ -1,7 +1,7 @@
 """Vectors from `/embeddings`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -20,6 +20,13 @@ class _Vector(msgspec.Struct):
     index: int | None = None
 
 
+class EmbeddingsReply(TypedDict, total=False):
+    data: list[_Vector] | None
+    model: Any
+    usage: Any
+    error: Any
+
+
 def embeddings_body(model: str, request: EmbedRequest, profile: FamilyProfile) -> Json:
     body: Json = {"model": model, "input": request.texts}
     if profile.embedding_base64:
@@ -31,10 +38,7 @@ def embeddings_body(model: str, request: EmbedRequest, profile: FamilyProfile) -
 
 def read_embeddings(document: Any) -> Embeddings:
     """The vectors in the order of their `index`."""
-    try:
-        vectors = msgspec.convert(required(document, "data", list), list[_Vector])
-    except msgspec.ValidationError as error:
-        raise DriftError(f"data is no list of vectors: {error}") from None
+    vectors: list[_Vector] = required(document, "data", list)
     # Google leaves out an index of 0.
     by_index = {vector.index or 0: vector.embedding for vector in vectors}
     if sorted(by_index) != list(range(len(vectors))):

@@ -38,9 +38,9 @@ def failure(error: object, otherwise: str, code: str | None = None) -> CallError
     return read_error(200, {"error": error}, {}) or vendor_error(200, otherwise, code=code)
 
 
-async def post(llm: HttpLlm[Any], url: str, body: Json, call: Call) -> Any:
+async def post(llm: HttpLlm[Any], url: str, body: Json, call: Call, kind: Any = None) -> Any:
     """The JSON that another endpoint of the server answers. A gateway may report an error with a 200."""
-    document = await llm.fetch("POST", url, body, call=call)
+    document = await llm.fetch("POST", url, body, call=call, kind=kind)
     if type(document) is dict and document.get("error"):
         error = llm.clean(llm.profile.classify(failure(document["error"], "the request failed")))
         del document  # it may echo the key, and this frame is in the error's traceback

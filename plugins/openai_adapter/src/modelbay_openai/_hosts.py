@@ -6,7 +6,7 @@ from typing import Any
 from modelbay import AuthenticationError, Call, Embeddings, EmbedRequest, ModelNotFoundError, Usage
 from modelbay.wire import Auth, HttpLlm, KeyAuth, optional, path_segment, required
 
-from ._embeddings import cut_to_fit, embeddings_body, read_embeddings
+from ._embeddings import EmbeddingsReply, cut_to_fit, embeddings_body, read_embeddings
 from ._errors import post
 from ._options import AzureOptions, FamilyOptions, OpenAiOptions, ServerOptions
 
@@ -44,7 +44,7 @@ class Host:
     async def embed(self, llm: HttpLlm[Any], request: EmbedRequest, call: Call) -> Embeddings:
         async def embed(batch: EmbedRequest) -> Embeddings:
             body = embeddings_body(self.model, batch, llm.profile)
-            return read_embeddings(await post(llm, self.url("embeddings"), body, call))
+            return read_embeddings(await post(llm, self.url("embeddings"), body, call, EmbeddingsReply))
 
         return await cut_to_fit(request, embed)
 

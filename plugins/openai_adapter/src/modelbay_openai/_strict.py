@@ -3,6 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
+import msgspec
+
 from modelbay import CapabilityError
 from modelbay.wire import Json, SchemaPath, cached_rewrite, encode, follow_ref, inline_root, map_subschemas, move_refs
 
@@ -70,10 +72,9 @@ def rewrite(schema: Json) -> Rewrite:
 
 
 @cached_rewrite
-def with_items(schema: Json) -> Json:
+def with_items(schema: Json) -> msgspec.Raw:
     """`schema` with `items` on every list, a tuple too. Strict or not, the vendor refuses one without."""
-    result: Json = _with_items(schema, SchemaPath())
-    return result
+    return msgspec.Raw(encode(_with_items(schema, SchemaPath())))
 
 
 def _with_items(node: Any, path: SchemaPath) -> Any:
