@@ -1,11 +1,11 @@
 """Finding and importing one permitted plugin."""
 
-import gc
 import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from modelbay._importing import import_quickly
 from modelbay._installed import PLUGINS, PROVIDERS, InstalledPlugin, canonical, core_version, scan
 from modelbay._values import suggestion
 
@@ -80,17 +80,11 @@ def import_entry_point(installed: InstalledPlugin) -> Any:
         if not _core_satisfies(requirement):
             cause = f"{who} needs {requirement}, but this is modelbay {core_version()}"
             raise PluginError(cause, "Install versions of the two that fit together.")
-    # An import makes objects that last, and collecting in the middle of it would add a sixth to every start.
-    was_collecting = gc.isenabled()
-    if was_collecting:
-        gc.disable()
     try:
+        import_quickly(installed.entry_point.module)
         return installed.entry_point.load()
     except (Exception, SystemExit) as error:
         cause = f"{who} failed to import: {type(error).__name__}: {error}"
-    finally:
-        if was_collecting:
-            gc.enable()
     raise PluginError(cause, "Repair or reinstall it, or take it out of the catalog.")
 
 
