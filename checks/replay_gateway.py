@@ -43,7 +43,7 @@ def ask_chat(client: openai.OpenAI, name: str, streamed: bool) -> dict[str, Any]
         "cached_tokens": usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens,
         "reasoning_tokens": usage.completion_tokens_details and usage.completion_tokens_details.reasoning_tokens,
     }
-    return answer(text, [call.function for call in calls if call.type == "function"], finish, counts)
+    return answer(text, [call.function for call in calls if hasattr(call, "function")], finish, counts)
 
 
 def ask_responses(client: openai.OpenAI, name: str, streamed: bool) -> dict[str, Any]:
