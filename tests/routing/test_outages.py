@@ -222,6 +222,12 @@ def test_a_hint_is_kept_by_every_caller_of_a_route():
     assert sum(("a", ending.number) in world.asked for ending in endings) == 2
 
 
+@pytest.mark.parametrize("route", ["fallback", "balance"])
+def test_hints_that_other_calls_keep_renewing_starve_no_call(route):
+    world = World(route, by_chance(0.1, 429), by_chance(0.1, 429, seed=2))
+    assert answered(world.load(rate=50, seconds=20, timeout=30)) > 0.99
+
+
 @pytest.mark.parametrize("times_the_capacity", [2, 5])
 def test_under_overload_the_capacity_goes_to_calls_that_finish(times_the_capacity):
     world = World("alias", healthy, latency=0.5, limits={"concurrency": 5})

@@ -39,6 +39,7 @@ class History(Struct, eq=False):
         tries: How often each has been asked.
         given_up: Those that are not to be asked again, and why.
         deferred: Those that made way for another member, and when each may be asked again if that one fails.
+        told_to_wait: Those that have refused the call unsent, for a vendor's hint.
         numbers: The call's number at each circuit breaker. Retries keep it, and so count as one failure.
         rejections: The 4xx of each model that has refused the request, which its replicas would only repeat.
     """
@@ -46,6 +47,7 @@ class History(Struct, eq=False):
     tries: dict[Hashable, int] = {}
     given_up: dict[Hashable, CallError] = {}
     deferred: dict[Hashable, float] = {}
+    told_to_wait: set[Hashable] = set()
     numbers: dict[Hashable, int] = {}
     rejections: dict[Hashable, CallError] = {}
 

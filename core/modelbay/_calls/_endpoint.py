@@ -188,11 +188,13 @@ class Endpoint(Member):
             repeated.source = ""
             raise repeated
         standing = health.standing(call.cooldown)
-        if standing is Standing.THROTTLED:
+        # Only once, since other calls' 429s can renew the hint for ever while most requests are answered.
+        if standing is Standing.THROTTLED and self not in call.history.told_to_wait:
+            call.history.told_to_wait.add(self)
             pause = health.breaker.throttled_until - now()
             kind = QuotaError if health.is_out_of_quota else RateLimitError
             raise kind(f"the vendor asked to wait {pause:.1f} s more, with {_cause(health)}", retry_after=pause)
-        if standing is Standing.OPEN and call.has_alternative():
+        if standing in (Standing.OPEN, Standing.THROTTLED) and call.has_alternative():
             call.history.deferred[self] = now()
             raise ServerError(f"its circuit is open, after {_cause(health)}")
 
