@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from . import _importing
+from modelbay._importing import import_quickly
 
 if TYPE_CHECKING:
     from ._agents import AgentTree, LlmAgent, load_agents
@@ -284,7 +284,7 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'modelbay' has no attribute {name!r}")
         home = next((module for module, names in _HOMES.items() if name in names), "_values")
-        value = globals()[name] = getattr(_importing.import_quickly(f"modelbay.{home}"), name)
+        value = globals()[name] = getattr(import_quickly(f"modelbay.{home}"), name)
         return value
 
     def __dir__() -> list[str]:
