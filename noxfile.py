@@ -12,9 +12,16 @@ nox.options.sessions = ["lint", "types", "tests"]
 
 PLUGINS = sorted(project.parent for project in Path("plugins").glob("*/pyproject.toml"))
 PACKAGES = ["modelbay", *(marker.parent.name for marker in sorted(Path("plugins").glob("*/src/*/py.typed")))]
+#: The programs that sit among the tests. pytest does not collect them.
+SCRIPTS = ["tests/packaging/check_install.py", "tests/servers/prepare_model.py"]
 SERVERS = Path(".servers")
 SHARED = Path("../shared")
 IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+
+
+def checks(pattern: str) -> list[Path]:
+    """The scripts that compare a plugin with other people's data, by the pattern of their names."""
+    return sorted(Path("plugins").glob(f"*/checks/{pattern}.py"))
 
 
 def install_workspace(session: nox.Session, *more: str) -> None:
@@ -36,7 +43,7 @@ def types(session: nox.Session) -> None:
     """Strict mypy on everything but the tests."""
     install_workspace(session, "--group=types", "--group=test", "nox")
     session.run("mypy", *(f"--package={package}" for package in PACKAGES), *session.posargs)
-    session.run("mypy", "benchmarks", "checks", "examples", "scripts", "noxfile.py", *session.posargs)
+    session.run("mypy", "benchmarks", "examples", "noxfile.py", *SCRIPTS, *checks("*"), *session.posargs)
 
 
 @nox.session
@@ -77,7 +84,7 @@ def servers(session: nox.Session) -> None:
         install = ["install", "--silent", "--no-save", "--ignore-scripts", f"--prefix={node}", "openai"]
         session.run(str(node / "bin" / "npm"), *install, env={"PATH": path}, external=True)
     session.install("gguf", "huggingface-hub", "ml-dtypes", "safetensors")
-    session.run("python", "scripts/prepare_model.py", SERVERS)
+    session.run("python", "tests/servers/prepare_model.py", SERVERS)
 
 
 @nox.session(requires=["servers"])
@@ -103,7 +110,7 @@ def replay(session: nox.Session) -> None:
         session.skip(f"{SHARED} is absent")
     install_workspace(session, "--group=test")
     session.run("python", SHARED / "checks" / "replay.py", *session.posargs)
-    for script in sorted([*Path("checks").glob("replay_*.py"), *Path("checks").glob("grounding_*.py")]):
+    for script in [*checks("replay_*"), *checks("grounding_*")]:
         session.run("python", script, SHARED / "recordings")
 
 
@@ -111,7 +118,7 @@ def replay(session: nox.Session) -> None:
 def tables(session: nox.Session) -> None:
     """List the models, finish words and retirement dates that the newest SDKs know and our profile tables lack."""
     install_workspace(session, "--upgrade", "--group=test")
-    for script in sorted(Path("checks").glob("tables_*.py")):
+    for script in checks("tables_*"):
         session.run("python", script, success_codes=[0, 1])
 
 

@@ -1,6 +1,6 @@
 """Compare the citations, steps and counts that we read from recordings with the anthropic and botocore SDKs' own parse.
 
-python checks/grounding_claude.py RECORDINGS_FOLDER
+python plugins/anthropic/checks/grounding_claude.py RECORDINGS_FOLDER
 """
 
 import base64

@@ -1,6 +1,6 @@
 """Replay recorded Gemini Live sessions through `connect()`, on a loopback websocket.
 
-    python checks/replay_gemini_live.py RECORDINGS_FOLDER
+    python plugins/vertex_adapter/checks/replay_gemini_live.py RECORDINGS_FOLDER
 
 The client says what the recording's client said. Our messages must equal the recorded ones, and each
 turn must give the expected text, calls, finish reason and usage. Exit status 0 means that all did.

@@ -1,6 +1,6 @@
 """Install one built wheel into this empty environment, and check that it works with only what it declares.
 
-Usage: python scripts/check_install.py FOLDER_OF_WHEELS TOX_ENVIRONMENT
+Usage: python tests/packaging/check_install.py FOLDER_OF_WHEELS TOX_ENVIRONMENT
 """
 
 import importlib

@@ -1,6 +1,6 @@
 """Compares the sources, steps and log probabilities that we read from recordings with the openai SDK's own parse.
 
-    python checks/grounding_openai.py RECORDINGS_FOLDER
+    python plugins/openai_adapter/checks/grounding_openai.py RECORDINGS_FOLDER
 
 Exit status 0 means that they agree for every recording that has any.
 """

@@ -1,6 +1,6 @@
 """Replays recorded Realtime sessions through `connect()`, over a loopback websocket.
 
-    python checks/replay_openai_realtime.py RECORDINGS_FOLDER
+    python plugins/openai_adapter/checks/replay_openai_realtime.py RECORDINGS_FOLDER
 
 Exit status 0 means that every turn of every session came out as expected.
 """

@@ -1,6 +1,6 @@
 """Lists the models, finish words and retirement dates that the installed openai SDK has and our table lacks.
 
-    python checks/tables_openai.py
+    python plugins/openai_adapter/checks/tables_openai.py
 
 Exit status 0 means that there are none.
 """

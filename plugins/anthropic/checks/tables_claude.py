@@ -1,6 +1,6 @@
 """Print the models, finish words and retirement dates that anthropic and botocore know and our tables lack.
 
-python checks/tables_claude.py
+python plugins/anthropic/checks/tables_claude.py
 """
 
 import sys

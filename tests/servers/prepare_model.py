@@ -2,7 +2,7 @@
 
 The snapshots `smol` and `minilm` run in process. `smol.gguf`, `minilm.gguf` and `reranker.gguf` are for llama.cpp.
 
-Usage: python scripts/prepare_model.py FOLDER
+Usage: python tests/servers/prepare_model.py FOLDER
 """
 
 import json

@@ -1,6 +1,6 @@
 """Plays each recording of a named vendor through the provider of that name.
 
-    python checks/replay_vendors.py RECORDINGS_FOLDER
+    python plugins/openai_adapter/checks/replay_vendors.py RECORDINGS_FOLDER
 
 Exit status 0 means that each gave the expected answer, or the vendor's error.
 """

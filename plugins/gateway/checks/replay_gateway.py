@@ -1,6 +1,6 @@
 """Replay the recorded replies of every dialect through the gateway, as Chat Completions and as Responses.
 
-Usage: python checks/replay_gateway.py FOLDER_OF_RECORDINGS
+Usage: python plugins/gateway/checks/replay_gateway.py FOLDER_OF_RECORDINGS
 
 The cases and their judge are those of `checks/replay.py` beside that folder. The client is the openai package.
 """
