@@ -79,7 +79,8 @@ async def answer(llm: modelbay.BaseLlm, customer: str, path: Path, question: Que
     draft = path.with_suffix(f".{uuid.uuid4()}")
     draft.write_text(modelbay.dump_messages(history), encoding="utf-8")
     draft.replace(path)
-    yield {"cost": cost}
+    # An answer that was cut off or filtered is no error, and must not pass for a whole one.
+    yield {"finish_reason": response.finish_reason, "cost": cost}
 
 
 @app.post("/conversations/{conversation}")

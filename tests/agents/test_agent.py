@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from modelbay import LlmAgent, LlmRegistry, LlmRequest, Message, Settings, UnknownModelError, UsageError
-from modelbay.testing import FakeLlm
+from modelbay import LlmAgent, LlmRegistry, LlmRequest, Message, Meter, Settings, UnknownModelError, UsageError
+from modelbay.testing import FakeLlm, isolated_registry
 
 
 @pytest.fixture
@@ -100,3 +100,14 @@ def test_mistakes_in_a_tree():
     ]:
         with pytest.raises(UsageError, match=message):
             mistake()
+
+
+async def test_tags_reach_the_observers_through_each_method():
+    meter, tags = Meter(), {"customer": "c-17"}
+    with isolated_registry(fakes={"fast": FakeLlm("Paris")}, observers=[meter]) as registry:
+        agent = LlmAgent("guide", model="fast", registry=registry)
+        agent.generate("Hi", tags=tags)
+        list(agent.stream("Hi", tags=tags))
+        await agent.agenerate("Hi", tags=tags)
+        [event async for event in agent.astream("Hi", tags=tags)]
+    assert meter.by("tag:customer")["c-17"].calls == 4

@@ -63,3 +63,8 @@ def test_at_a_terminal_errors_and_ctrl_c_lose_nothing(spawn, models):
     os.close(keyboard)
     os.close(terminal)
     assert saved() == [("user", "One Two"), ("assistant", "b")]
+
+
+def test_a_last_line_that_ends_in_a_backslash_is_sent(run, vendor):
+    assert run("chat", "a", stdin=b"What is C:\\\n").out == "a\n"
+    assert vendor.requests[-1].json["messages"][-1]["content"] == "What is C:\\"

@@ -135,6 +135,18 @@ def test_a_reference_with_a_variable_shows_as_written(run, write, monkeypatch):
     assert list(run("explain", "m", "--json").json["keys"].values()) == list(opts.values())
 
 
+def test_diff_compares_numbers_as_they_are_spelt(run, write):
+    for name, number in (("a", "4.1"), ("b", "4.10")):
+        write(f"- {{name: m, provider: local, target: {number}, settings: {{stop: [{number}]}}}}", name)
+    assert run("diff", "a", "b").out == "~ m\n    target: 4.1 -> 4.10\n    settings.stop: [4.1] -> [4.10]\n"
+
+
+def test_diff_points_at_a_lost_name_in_a_base(run, write):
+    write("\n\n- {name: lost, provider: local, target: t}", "base.yaml")
+    write("extends: base.yaml", "a.yaml")
+    assert "base.yaml:3: catalog.yaml lacks 'lost'" in run("diff", "a.yaml", "catalog.yaml").err
+
+
 def test_diff_notices_a_changed_literal(run, write):
     for name in "ab":
         write([{"name": "m", "provider": "local", "target": "t", "opts": {"api_key": f"literal:{name}"}}], name)

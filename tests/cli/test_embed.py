@@ -98,3 +98,12 @@ def test_a_terminal_gets_a_progress_bar(spawn, write):
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
         spawn("embed", "v", "a.txt", "-o", "out.jsonl", stderr=stderr).communicate()
         assert b" 50%  64 lines" in shown.read(4096)
+
+
+def test_tags_reach_a_budget(run, write, vendor):
+    entry = {"name": "v", "provider": "openai-compatible", "target": "m", "opts": {"base_url": vendor.url}}
+    budgets = {"file": "spend.db", "budgets": [{"per": "tag:customer", "usd": 1, "period": "day"}]}
+    models = [entry | {"price": {"input": 1, "output": 0}}]
+    write({"providers": ["openai-compatible"], "plugins": {"budget": {"opts": budgets}}, "models": models})
+    assert run("embed", "v", "--tag", "customer=c-17", stdin=b"a\n").status == 0
+    assert "c-17" in run("budget").out

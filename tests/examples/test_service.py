@@ -54,6 +54,7 @@ def test_a_conversation_is_streamed_uses_the_tool_and_is_saved_and_billed(client
     _, first = ask(client, "c-17", "bike", text="Where is it?", order="A100")
     _, second = ask(client, "c-17", "bike", text="Thank you.")
     assert first[0] == {"tools": ["order_status"]} and len(first) > 3
+    assert first[-1]["finish_reason"] in ("stop", "max_tokens")
     saved = client.get("/conversations/bike", headers={"x-customer": "c-17"}).json()
     assert [message["role"] for message in saved] == ["user", "assistant", "tool", "assistant", "user", "assistant"]
     assert "shipped" in saved[3]["text"] == "".join(event.get("text", "") for event in first)

@@ -16,6 +16,13 @@ def test_a_fake_that_nothing_uses_is_refused(vendor):
         assert registry.get("any/m").generate("Hello").text == "Hi"
 
 
+def test_a_secret_in_a_catalog_given_as_data_keeps_its_value(vendor):
+    entry = acme.entry(vendor)
+    entry["opts"]["api_key"] = Secret.of("made-up-key")
+    with isolated_registry([entry], plugins={"acme": acme}) as registry:
+        assert registry.get(entry["name"]).primary.options.api_key.reveal() == "made-up-key"
+
+
 @pytest.mark.parametrize("prefix", ["file:", "file:/", "file:~/keys/", "env:", ""])
 @pytest.mark.parametrize(
     "key",

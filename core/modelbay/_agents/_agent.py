@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from typing import Protocol, Self, Unpack
 
-from modelbay._calls import BaseLlm
+from modelbay._calls import BaseLlm, Tags
 from modelbay._values import (
     LlmRequest,
     LlmResponse,
@@ -98,25 +98,48 @@ class LlmAgent:
         return AgentTree([self])[name]
 
     def generate(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> LlmResponse:
         """As `BaseLlm.generate`, with the instruction as the first system message."""
-        return self.llm.generate(self._request(prompt, options), timeout=timeout)
+        return self.llm.generate(self._request(prompt, options), timeout=timeout, tags=tags)
 
     async def agenerate(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> LlmResponse:
-        return await self.llm.agenerate(self._request(prompt, options), timeout=timeout)
+        """`generate`, for async code."""
+        return await self.llm.agenerate(self._request(prompt, options), timeout=timeout, tags=tags)
 
     def stream(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> Generator[StreamEvent, None, None]:
-        return self.llm.stream(self._request(prompt, options), timeout=timeout)
+        """As `BaseLlm.stream`, with the instruction as the first system message."""
+        return self.llm.stream(self._request(prompt, options), timeout=timeout, tags=tags)
 
     def astream(
-        self, prompt: Prompt, *, timeout: float | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        *,
+        timeout: float | None = None,
+        tags: Tags | None = None,
+        **options: Unpack[RequestOptions],
     ) -> AsyncGenerator[StreamEvent, None]:
-        return self.llm.astream(self._request(prompt, options), timeout=timeout)
+        """`stream`, for async code."""
+        return self.llm.astream(self._request(prompt, options), timeout=timeout, tags=tags)
 
     def __repr__(self) -> str:
         return f"<LlmAgent name={self.name!r} model={self.model!r}>"

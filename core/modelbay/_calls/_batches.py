@@ -1,6 +1,7 @@
 """Any number of texts to embed, as batches that each go through the routes like a call of their own."""
 
 import asyncio
+import copy
 from collections import deque
 
 from modelbay._values import (
@@ -47,7 +48,12 @@ class Batches:
         self._fatal_error: CallError | None = None
 
     async def run(self) -> Embeddings:
-        """The vectors of all texts. An error has the others' vectors in `partial`, and lists its `failed_inputs`."""
+        """The vectors of all texts.
+
+        Raises:
+            CallError: It lists its `failed_inputs`, and has the others' vectors in `partial`. Its message names those
+                inputs too, and its `__cause__` is the batch's own error, which does not.
+        """
         if len(self._waiting) <= 1:
             await self._work()
         else:
@@ -64,7 +70,7 @@ class Batches:
         error = self._fatal_error or self._length_error
         if error is None:
             return result
-        raise self._with_inputs(error, result)
+        raise self._with_inputs(copy.copy(error), result) from error
 
     async def _work_side_by_side(self) -> None:
         workers = [asyncio.create_task(self._work()) for _ in range(BATCHES_AT_ONCE)]

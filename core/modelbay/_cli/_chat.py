@@ -62,9 +62,10 @@ class ConversationFile:
 
 
 class Chat:
-    """A conversation in which a message that got no answer stays, to be sent again.
+    """A conversation in a terminal or from a script. A message that got no answer is kept, to be sent again.
 
     Args:
+        path: The file to resume from and to save to, if any.
         options: The keywords of each call.
     """
 
@@ -83,7 +84,7 @@ class Chat:
         self._save()
 
     def run(self) -> None:
-        """Until the input ends. A script's first failure ends it too, since its later lines may rely on that one."""
+        """Take lines until the input ends. A script also ends at its first failure, which later lines may rely on."""
         is_interactive = sys.stdin.isatty()
         if is_interactive:
             with suppress(ImportError):  # Windows has none
@@ -103,9 +104,10 @@ class Chat:
         while True:
             try:
                 line = input(f"{one_line(self._llm.name)}> " if is_interactive else "")
-                while line.endswith("\\"):
-                    line = line[:-1] + "\n" + input("... " if is_interactive else "")
-                line.encode()
+                with suppress(EOFError):  # the input ends in a backslash, which is then part of the message
+                    while line.endswith("\\"):
+                        line = line[:-1] + "\n" + input("... " if is_interactive else "")
+                line.encode()  # raises if the input had bytes that are not UTF-8
             except EOFError:
                 return
             except UnicodeError:

@@ -5,7 +5,7 @@ from typing import Any
 
 from modelbay._catalog import ModelCatalog
 from modelbay._registry import Boot
-from modelbay._values import CatalogError, Problem
+from modelbay._values import CatalogError
 
 from ._facts import UNKNOWN, Fact, entry_facts, flattened
 from ._models import real_models
@@ -16,6 +16,7 @@ _NO_FACT = Fact("", "")
 
 
 def diff(old: Boot, new: Boot, as_json: bool) -> None:
+    """Print what differs, and then raise a `CatalogError` if `new` lacks a name of `old`."""
     changes = list(_changes(_subjects(old), _subjects(new)))
     lost = [entry for entry in old.catalog.entries if not _answers_for(new.catalog, entry.name)]
     if as_json:
@@ -24,11 +25,12 @@ def diff(old: Boot, new: Boot, as_json: bool) -> None:
         show("\n".join(line for change in changes for line in _lines(change)) or "No differences.")
     if lost:
         fix = "Calls to it would fail there; add it, as an alias if it was renamed."
-        file = str(old.catalog.path)
-        raise CatalogError(Problem(f"{new.catalog.path} lacks {e.name!r}", fix, file, e.line_of()) for e in lost)
+        problem = old.catalog.checker.problem
+        raise CatalogError(problem(entry.line_of(), f"{new.catalog.path} lacks {entry.name!r}", fix) for entry in lost)
 
 
 def _subjects(boot: Boot) -> dict[tuple[str, str], dict[str, Fact]]:
+    """The facts of each provider, plugin and model, by its kind and name."""
     catalog = boot.catalog
     subjects = {}
     for kind, permits in (("provider", catalog.providers), ("plugin", catalog.plugins)):

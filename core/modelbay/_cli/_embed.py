@@ -1,6 +1,5 @@
 """Embeds lines chunk by chunk, so that memory stays the same however many there are."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,8 +13,6 @@ from ._embed_output import Writer
 from ._output import counted, one_line
 
 _BAR_CELLS = 30
-#: What the library adds to an error. It counts inputs from the chunk's start, and here line numbers replace it.
-_ABOUT_INPUTS = re.compile(r"\. (Too long: input|Input) \d.*", re.DOTALL)
 
 
 def embed_lines(llm: BaseLlm, lines: Lines, writer: Writer, settings: dict[str, Any]) -> str:
@@ -49,7 +46,9 @@ def embed_lines(llm: BaseLlm, lines: Lines, writer: Writer, settings: dict[str, 
 
 def _with_lines(error: CallError, chunk: list[Line]) -> CallError:
     failed = [chunk[index] for index in error.failed_inputs] or chunk
-    remarks = [_ABOUT_INPUTS.sub("", error.message).rstrip("."), f"No vector for {listed(failed, len(failed))}"]
+    # The error's own message counts inputs from the chunk's start, which would mislead beside line numbers.
+    cause = error.__cause__ if isinstance(error.__cause__, CallError) else error
+    remarks = [cause.message.rstrip("."), f"No vector for {listed(failed, len(failed))}"]
     if isinstance(error, ContextLengthError):
         remarks.append("Split what is too long, or pass --truncate")
     return error.reworded(". ".join(remarks))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ._arguments import CATALOG, NAME, commands, seconds
+from ._arguments import CATALOG, NAME, TAGS, commands, seconds
 from ._parser import flag, option
 
 
@@ -17,6 +17,7 @@ from ._parser import flag, option
     flag("--truncate", help="cut a line that is too long for the model, instead of failing"),
     flag("--skip-blank", help="allow blank lines between the texts of a .npy file, whose rows then skip them"),
     option("--timeout", type=seconds, metavar="SECONDS", help="for each call, of up to 2,048 lines"),
+    TAGS,
     *CATALOG,
 )
 def embed(
@@ -24,6 +25,7 @@ def embed(
     files: list[str],
     output: Path | None,
     skip_blank: bool,
+    tags: list[tuple[str, str]] | None,
     catalog: Path | None,
     env: str | None,
     **settings: Any,
@@ -42,5 +44,5 @@ def embed(
     with load(catalog, env=env) as registry:
         llm = registry.get(name)
         with writer_for(output) as writer:
-            summary = embed_lines(llm, lines, writer, settings)
+            summary = embed_lines(llm, lines, writer, {**settings, "tags": dict(tags or ())})
     note(summary)

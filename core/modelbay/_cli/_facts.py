@@ -11,7 +11,7 @@ from modelbay._catalog import Entry, List, Map
 from modelbay._registry import Boot
 from modelbay.secrets import Interpolated, Secret
 
-#: Stand in for a validated value: one that cannot be a secret, and one of which that is not known.
+#: In place of a validated value: `PUBLIC` is never a secret, and `UNKNOWN` was not validated and so may be one.
 PUBLIC, UNKNOWN = object(), object()
 _VARIABLE = re.compile(r"\$\{(\w+)")
 _ONE_VARIABLE = re.compile(r"\$\{\w+\}")
@@ -28,7 +28,7 @@ class Fact:
 
 
 def offline_boot(path: Path | None, env: str | None = None) -> Boot:
-    """A catalog without problems, and so without a pasted key among the options in use."""
+    """Check a catalog without reading secrets. Any problem is raised, so a pasted key never gets to be printed."""
     boot = Boot(path, env=env, offline=True)
     boot.raise_problems()
     boot.lifetime.retire()
@@ -48,15 +48,20 @@ def entry_facts(boot: Boot, entry: Entry) -> dict[str, Fact]:
 
 
 def flattened(key: str, value: object, validated: Any, line: int | None = None) -> Iterator[tuple[str, Fact]]:
-    lines = value.lines if isinstance(value, Map | List) else {}
+    """The facts in `value`, under dotted keys such as `opts.headers.x-team`.
+
+    Args:
+        validated: What boot made of `value`, which tells where its secrets are. Or `PUBLIC`, or `UNKNOWN`.
+    """
+    # Numbers keep their spelling, since as text 1.10 is not 1.1.
+    lines, written = (value.lines, value.written) if isinstance(value, Map | List) else ({}, {})
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
-        facts = [_fact(item, _part_of(validated, index)) for index, item in enumerate(value)]
+        facts = [_fact(written.get(index, item), _part_of(validated, index)) for index, item in enumerate(value)]
         yield key, Fact(f"[{', '.join(f.shown for f in facts)}]", repr([f.written for f in facts]), line)
     elif isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from flattened(
-                f"{key}.{name}" if key else str(name), item, _part_of(validated, name), lines.get(name)
-            )
+            path = f"{key}.{name}" if key else str(name)
+            yield from flattened(path, written.get(name, item), _part_of(validated, name), lines.get(name))
     elif value is not None:
         yield key, replace(_fact(value, validated), line=line)
 

@@ -1,7 +1,6 @@
 """Registries for tests, which need no file and no installed plugin."""
 
 import copy
-import json
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -21,12 +20,16 @@ def isolated_registry(
     plugins: Mapping[str, object] | None = None,
     observers: Iterable[Observer] = (),
 ) -> LlmRegistry:
-    """A real boot, which shares nothing with any other.
+    """Boot a catalog as `modelbay.load` does, without a file of your own or an installed plugin.
 
     Args:
         catalog: YAML text, or the same as data. By default, one entry for each fake, without retries.
         fakes: The models of the provider `fake`, by target.
         plugins: Modules or objects with hooks, by name, in place of installed ones.
+        observers: Are told of every call.
+
+    Returns:
+        The registry, which shares nothing with any other. Close it, or use it as a context manager.
 
     Raises:
         CatalogError: As `modelbay.load` does.
@@ -36,11 +39,13 @@ def isolated_registry(
     supplied = {**({"fake": provider} if fakes else {}), **(plugins or {})}
     if catalog is None:
         catalog = [{"name": name, "provider": "fake", "target": name, "retries": 0} for name in fakes or ()]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "catalog.yaml")
-        text = catalog if isinstance(catalog, str) else json.dumps(catalog, indent=1, ensure_ascii=False, default=str)
-        path.write_text(text, encoding="utf-8")
-        registry = load(path, plugins=supplied, observers=observers)
+    if isinstance(catalog, str):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "catalog.yaml")
+            path.write_text(catalog, encoding="utf-8")
+            registry = load(path, plugins=supplied, observers=observers)
+    else:
+        registry = load(catalog, plugins=supplied, observers=observers)
     unused = [target for target in fakes or () if target not in provider.built and not _fits_prefix(target, registry)]
     if unused:
         registry.close()
