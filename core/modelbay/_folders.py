@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 #: Also searched for a router's module. The command line sets it to the working directory, as `python -m` would.
-#: It joins the path only for a catalog that has a router, since any file in it could stand in for an optional import.
+#: It is added to `sys.path` only if the catalog has a router, since a file in it could shadow an optional import.
 router_folder: ContextVar[str | None] = ContextVar("router_folder", default=None)
 
 

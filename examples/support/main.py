@@ -12,9 +12,11 @@ HERE = Path(__file__).parent
 
 def text_of(response: modelbay.LlmResponse) -> str:
     """A token limit or a safety stop is no error, and must not pass for a whole answer."""
+    # Control characters from a model could drive the terminal.
+    text = "".join(character for character in response.text if character.isprintable() or character == "\n")
     if response.finish_reason is modelbay.FinishReason.STOP:
-        return response.text
-    return f"{response.text} [unfinished: {response.finish_reason}]"
+        return text
+    return f"{text} [unfinished: {response.finish_reason}]"
 
 
 def handle(ticket: str, agents: modelbay.AgentTree) -> None:

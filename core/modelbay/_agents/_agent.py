@@ -35,9 +35,16 @@ class LlmAgent:
     """Answers under its instruction. It runs no tools and never hands over to a sub-agent.
 
     Args:
+        name: What `find` and `AgentTree` know it by.
+        instruction: The first system message of each request.
         model: A model, a name, or a function that gives a model on first use. Without it, the nearest ancestor's.
+        sub_agents: The agents below it. An agent can have only one parent.
+        description: What it is for, for code that chooses among agents. It is not sent.
         settings: Defaults for this agent's requests. Sub-agents do not inherit them.
         registry: Resolves names, here and in the sub-agents.
+
+    Raises:
+        UsageError: `model` or a sub-agent is of the wrong type, or a sub-agent has a parent already.
     """
 
     def __init__(
@@ -73,7 +80,7 @@ class LlmAgent:
 
     @property
     def llm(self) -> BaseLlm:
-        """The model. It is resolved once; a failure is not remembered."""
+        """The model, looked up on first use. If that fails, it raises as `resolve` does, and tries again next time."""
         if self._llm is None:
             with self._lock:
                 if self._llm is None:
@@ -81,9 +88,20 @@ class LlmAgent:
         return self._llm
 
     def resolve(self) -> Self:
-        """Resolve the models here and below now, so that a mistake shows at boot. Functions wait for first use."""
+        """Look up the models of this agent and all below it now, so that a mistake shows at boot.
+
+        A model that is given as a function is left until its first use.
+
+        Returns:
+            This agent.
+
+        Raises:
+            UnknownModelError: The registry lacks a name.
+            UsageError: An agent has no model, or has a name and no registry.
+        """
         for agent in self.walk():
-            if not callable(next((above.model for above in agent._lineage() if above.model), None)):
+            model = next((above.model for above in agent._lineage() if above.model), None)
+            if not callable(model):
                 _ = agent.llm
         return self
 
@@ -94,7 +112,11 @@ class LlmAgent:
             yield from child.walk()
 
     def find(self, name: str) -> LlmAgent:
-        """The one agent called `name`, here or below."""
+        """The agent called `name`: this one, or one below it.
+
+        Raises:
+            UsageError: No agent has that name, or several have.
+        """
         return AgentTree([self])[name]
 
     def generate(
@@ -173,6 +195,8 @@ class LlmAgent:
 
 class AgentTree:
     """Agents by name: `tree["summariser"]`. Iterating gives every agent, parents first.
+
+    Indexing raises `UsageError` for a name that no agent has, or that several have.
 
     Attributes:
         roots: The agents that have no `LlmAgent` above them to inherit from.

@@ -21,7 +21,7 @@ MAX_AGENTS = 10_000
 
 
 class PlacedAgent(NamedTuple):
-    """An agent at one place in the tree. A file that two agents refer to has two.
+    """An agent at one place in the tree. A file that two agents refer to is placed twice.
 
     Attributes:
         source: The agent whose model it uses: itself, an ancestor, or none.
@@ -37,7 +37,7 @@ class AgentFiles:
     """The agents in a file or a folder, checked against the names in `models`. No code is imported.
 
     Attributes:
-        problems: What is wrong. `build` is for when nothing is.
+        problems: What is wrong. Call `build` only if this is empty.
         warnings: What could not be checked.
     """
 
@@ -90,7 +90,10 @@ class AgentFiles:
             self.warnings.append(Problem(cause, "", spec.file, spec.model_line or spec.line))
 
     def _build(self, placed: PlacedAgent, detached: list[LlmAgent]) -> Iterator[LlmAgent]:
-        """The topmost agents at `placed`. Those that inherit from none of them go to `detached`."""
+        """Yield the agent at `placed` or, for a workflow, the agents below it.
+
+        Agents that are tools or nodes inherit no model and get no parent, so they go to `detached`.
+        """
         spec = placed.spec
         below: list[LlmAgent] = []
         for child in placed.children:
@@ -118,6 +121,13 @@ class AgentFiles:
 
 def load_agents(path: str | os.PathLike[str], registry: Models) -> AgentTree:
     """Read an agent file or a folder of them, and resolve every agent. `load(agents=...)` does this at boot.
+
+    Args:
+        path: An agent's YAML file, or a folder that is searched for them.
+        registry: Has the models that the agents name.
+
+    Returns:
+        The agents that use a model. Workflow agents are left out.
 
     Raises:
         CatalogError: With every problem found.

@@ -47,7 +47,8 @@ class Reader:
             for name in sorted(names, key=lambda name: (name != _ROOT_FILE, name)):
                 if name.startswith(".") or not name.lower().endswith(_SUFFIXES):
                     continue
-                document = self._document(path := Path(folder, name))
+                path = Path(folder, name)
+                document = self._document(path)
                 keys = document.keys() if isinstance(document, Map) else set()
                 if name == _ROOT_FILE or document is _UNREADABLE or keys & _TELLING_KEYS:
                     yield path
@@ -165,7 +166,10 @@ def _items(node: Map, key: str, checker: Checker) -> list[tuple[Any, int]]:
 
 def _agent_tool_arguments(tool: object) -> Map | None:
     """The `args` of an `AgentTool`, or of a subclass, which is known by its reference to an agent."""
-    if isinstance(tool, Map) and isinstance(arguments := tool.get("args"), Map) and "agent" in arguments:
+    if not isinstance(tool, Map):
+        return None
+    arguments = tool.get("args")
+    if isinstance(arguments, Map) and "agent" in arguments:
         agent = arguments["agent"]
         if str(tool.get("name")).endswith("AgentTool") or (isinstance(agent, Map) and "config_path" in agent):
             return arguments

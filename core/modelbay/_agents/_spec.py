@@ -23,7 +23,7 @@ LLM_KEYS = (
     *("disallow_transfer_to_parent", "disallow_transfer_to_peers"),
     *("before_model_callbacks", "after_model_callbacks", "before_tool_callbacks", "after_tool_callbacks"),
 )
-#: ADK's own classes. `None` stands for keys that ADK does not close either.
+#: The keys of each of ADK's own classes. `None` allows any key, as ADK does for that class.
 _KEYS_BY_CLASS = {
     "LlmAgent": LLM_KEYS,
     "Agent": LLM_KEYS,
@@ -135,7 +135,8 @@ def _settings(config: object, checker: Checker) -> Settings | None:
     shared: Map = Map().at(config.line)
     for key, value in config.items():
         name = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key)
-        if ours := _SETTINGS.get(name):
+        if name in _SETTINGS:
+            ours = _SETTINGS[name]
             shared[ours], shared.lines[ours] = value, config.lines[key]
         elif name in _SETTINGS.values() or suggestion(name, _SETTINGS):
             checker.unknown_key(config.lines[key], key, _SETTINGS, "generate_content_config")

@@ -11,15 +11,13 @@ from pathlib import Path
 from modelbay._values import CatalogError, Problem, suggestion
 
 from ._checker import Checker, catalog_error
-from ._data import DATA
 from ._entries import Entry, Permit, ProviderPermit, read_entry
 from ._layers import CatalogData, Layer, read_layers
 from ._merging import for_tenant, overlaid, with_defaults
 from ._names import BadNameError, NameTable
 from ._permits import provider_of, read_permits
-from ._routes import check_routes
 from ._variables import Variables, is_unset
-from ._yaml import List, Map, size_of
+from ._yaml import DATA, List, Map, size_of
 
 MAX_ENTRIES = 100_000
 MAX_REPEATED_VALUES = 5_000_000
@@ -50,15 +48,19 @@ class ModelCatalog:
     """Which plugins may be imported, and which names exist.
 
     Args:
-        source: A path, or the catalog as data. Without it, the file that `catalog_path` picks.
+        source: A path, or the catalog as data. Without it, the file is chosen as in `modelbay.load`.
+        env: Picks `catalog-<env>.yaml`.
         replaced: Names whose models the program supplies.
 
     Attributes:
         providers: The permitted providers, by name.
         plugins: The other permitted plugins.
-        idle_providers: Those not to import, since only entries that are replaced, or only a base, named them.
+        idle_providers: Providers that no entry uses any more, after `replaced` or `extends`. They are not imported.
         entries: In the files' order, with tenants spelt out and their providers' defaults filled in.
         problems: What is wrong so far. `from_file` raises them; boot first adds its own.
+
+    Raises:
+        CatalogError: The file or a base cannot be read, or the catalog is past a size limit.
     """
 
     def __init__(self, source: Source = None, *, env: str | None = None, replaced: Collection[str] = ()) -> None:
@@ -80,19 +82,30 @@ class ModelCatalog:
         self._replace(replaced)
         if self.idle_providers:
             self.idle_providers -= {provider_of(node) for node in self._nodes}
-        check_routes(self.entries, self.names, self.checker)
+        if any(entry.members for entry in self.entries):
+            from ._routes import check_routes
+
+            check_routes(self.entries, self.names, self.checker)
         self._check_extra_scopes()
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str] | None = None, *, env: str | None = None) -> ModelCatalog:
-        """The catalog that `catalog_path` picks, with its structure checked but not its providers' options."""
+        """Read a catalog and check its structure. Its options are not checked, since that takes its plugins.
+
+        Args:
+            path: The file. Without it, it is chosen as in `modelbay.load`.
+            env: Picks `catalog-<env>.yaml`.
+
+        Raises:
+            CatalogError: With every problem found.
+        """
         catalog = cls(path, env=env)
         if catalog.problems:
             raise catalog_error(catalog.problems)
         return catalog
 
     def find(self, name: str) -> Entry | None:
-        """The entry that answers for `name`."""
+        """The entry of that name, else the prefix entry that covers it, else `None`."""
         match = self.names.match(name)
         return self.names[match] if match else None
 
@@ -110,14 +123,16 @@ class ModelCatalog:
         found, seen, pending = [], set(), [name]
         while pending:
             name = pending.pop()
-            if name not in seen and (entry := self.find(name)):
+            entry = None if name in seen else self.find(name)
+            if entry:
                 seen.add(name)
-                found += [name] if entry.provider else []
+                if entry.provider:
+                    found.append(name)
                 pending += reversed(entry.members)
         return found
 
     def unset_variables(self, *, plugins_only: bool = False) -> list[Problem]:
-        """Those in what is in use. An entry that has been replaced needs none."""
+        """A problem for each unset variable, except in replaced entries and idle providers."""
         nodes = [permit.node for permit in self.plugins.values()]
         if not plugins_only:
             nodes += [permit.node for name, permit in self.providers.items() if name not in self.idle_providers]
@@ -125,7 +140,8 @@ class ModelCatalog:
         return self._variables.unset(nodes)
 
     def _read_entries(self, layers: list[Layer]) -> None:
-        #: Each entry so far: its name as written, with any {tenant}, and its keys.
+        """Fill `entries`. An entry of a later layer replaces one of the same name in an earlier layer."""
+        # Each entry so far: its name as written, with any {tenant}, and its keys.
         merged: list[tuple[str, Map]] = []
         for layer in layers:
             own = [(str(node.get("name")), each) for node in self._models(layer) for each in self._tenants(node)]
@@ -142,13 +158,16 @@ class ModelCatalog:
         defaults = {name: permit.node.without("from", "opts") for name, permit in self.providers.items()}
         for _, node in merged:
             self._nodes.append(self._with_defaults(node, defaults))
-            if entry := read_entry(self._nodes[-1], self.checker):
+            entry = read_entry(self._nodes[-1], self.checker)
+            if entry:
                 self._add(entry)
 
     def _refuse_look_alikes(self, inherited: list[Map], own: list[Map]) -> None:
-        """An entry that was meant to replace a base's would otherwise leave it serving, without a word."""
+        """Report a name such as `Fast` beside a base's `fast`, which it was probably meant to replace."""
+        if not inherited:
+            return
         by_folded = {_folded(node.get("name")): node["name"] for node in inherited if "name" in node}
-        for node in own if by_folded else ():
+        for node in own:
             other = by_folded.get(_folded(node.get("name")))
             if other is not None and "name" in node:
                 cause = f"{node['name']!r} looks like the base's {other!r}, but does not replace it"
@@ -171,6 +190,7 @@ class ModelCatalog:
         self.checker.report(line, "the catalog has no list of models", fix)
 
     def _tenants(self, node: Map) -> Iterator[Map]:
+        """A copy of the entry for each of its tenants, or the entry itself if it has none."""
         tenants = node.get("tenants")
         if not (isinstance(tenants, List) and tenants):
             yield node
@@ -219,9 +239,10 @@ class ModelCatalog:
         if not defaults:
             return node
         self._count_repeats(size_of(defaults), "its providers' defaults", node.line)
-        tenants = node.get("tenants")
-        is_spelt_out = type(tenants) is list
-        return with_defaults(node, for_tenant(defaults, node["tenants"][0]) if is_spelt_out else defaults)
+        # `_tenants` leaves a plain list of one tenant. A `List` here is from the file, and has been reported.
+        if type(node.get("tenants")) is list:
+            defaults = for_tenant(defaults, node["tenants"][0])
+        return with_defaults(node, defaults)
 
     def _add(self, entry: Entry) -> None:
         if len(self.entries) == MAX_ENTRIES:
@@ -241,6 +262,7 @@ class ModelCatalog:
         return f"on line {line}" if is_same_file else f"at {self.checker.place(line)}"
 
     def _inherited_providers(self, layers: list[Layer]) -> set[str]:
+        """The providers that only a base permits."""
         if len(layers) == 1:
             return set()
         return self.providers.keys() - read_permits(ProviderPermit, "providers", layers[-1:], Checker("", [])).keys()

@@ -24,7 +24,7 @@ ModelT = TypeVar("ModelT", bound="BaseModel")
 _YES_OR_NO = {"yes": True, "on": True, "no": False, "off": False}
 _PLAIN_WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
 _PLAIN_WORDS |= {"array": "a list", "object": "a mapping", "null": "nothing"}
-#: Keys of an entry as other tools have them.
+#: Keys that people who come from other tools put on an entry, each with its fix.
 _HABITS = {
     "model": "Write `target`.",
     **dict.fromkeys(("base_url", "api_key", "api_version", "headers"), "Move it under `opts`."),
@@ -57,6 +57,7 @@ class Checker:
         return f"{problem.file}:{problem.line}" if problem.line else str(problem.file)
 
     def unknown_key(self, line: int, key: str, known: Iterable[str], where: str = "") -> None:
+        """Report `key`, with the best fix that `known`, the valid keys, suggests."""
         self.unknown_keys += 1
         known = list(known)
         habit = _HABITS.get(key) if "target" in known else None
@@ -69,10 +70,14 @@ class Checker:
         self.report(line, f"unknown key {name!r}{where and f' in {where}'}", fix)
 
     def struct(self, kind: type[StructT], node: Map, where: str = "", /, **given: object) -> StructT | None:
-        """A `kind` made of the keys of `node` that are right, or `None` if it cannot do without the others.
+        """Convert `node` to the struct `kind`, reporting each key that is unknown, wrong or missing.
 
         Args:
-            given: The values of those of its fields that are no keys.
+            where: The path of `node`, for messages.
+            given: Values for fields that do not come from the file.
+
+        Returns:
+            The struct without the wrong keys, or `None` if a required key is missing or wrong.
         """
         fields = _fields(kind, *given)
         values = dict(given)
@@ -94,6 +99,7 @@ class Checker:
             return None
 
     def _field(self, kind: Any, node: Map, key: str, where: str) -> Any:
+        """The value at `key` as the type `kind`, or `_INVALID` once that has been reported."""
         value = node[key]
         if type(value) is kind or (type(value) is str and kind == str | None):
             return value
@@ -101,11 +107,13 @@ class Checker:
         if isinstance(value, Map):
             if Map in options:
                 return value
-            if nested := next((k for k in options if isinstance(k, type) and issubclass(k, msgspec.Struct)), None):
-                return self.struct(nested, value, where) or _INVALID
+            for option in options:
+                if isinstance(option, type) and issubclass(option, msgspec.Struct):
+                    return self.struct(option, value, where) or _INVALID
         if bool in options and isinstance(value, str):
             value = _YES_OR_NO.get(value.lower(), value)
         problem = "Expected `object`"
+        # The second try is for a number or boolean where text is wanted. The message is that of the first.
         for candidate in () if Map in options else (value, _as_written(node, key)):
             try:
                 return msgspec.convert(plain(candidate), kind, strict=False)
@@ -118,7 +126,12 @@ class Checker:
     def model(
         self, kind: type[ModelT], node: Map, context: object, where: str, *, keys_only: bool = False
     ) -> ModelT | None:
-        """`node` validated by a plugin's own pydantic model. No message shows a value."""
+        """Validate `node` with a plugin's own pydantic model, or report why not. No message shows a value.
+
+        Args:
+            context: Goes to the model's validators, which read secrets through it.
+            keys_only: Report unknown keys and nothing else.
+        """
         from pydantic import ValidationError
 
         data = node
@@ -134,6 +147,7 @@ class Checker:
                     "Repair the plugin.",
                 )
                 return None
+            # Where text is wanted and the file has a number or boolean, try again with its spelling.
             before = data
             for fault in faults:
                 if fault["type"] in ("string_type", "path_type", "literal_error", "enum"):
@@ -175,7 +189,8 @@ def _keys_at(kind: Any, place: Place) -> list[str]:
     for step in place:
         pending = [kind.model_fields[step].annotation] if step in kind.model_fields else []
         while pending:
-            if hasattr(annotation := pending.pop(), "model_fields"):
+            annotation = pending.pop()
+            if hasattr(annotation, "model_fields"):
                 kind = annotation
                 break
             pending += get_args(annotation)

@@ -9,10 +9,7 @@ from typing import Any
 from modelbay._values import CatalogError, Problem
 from modelbay.secrets import Secret
 
-from ._yaml import MAX_ALIASED_VALUES, MAX_DEPTH, Line, List, Map, key_name
-
-#: Stands for the file's name.
-DATA = "<data>"
+from ._yaml import DATA, MAX_ALIASED_VALUES, MAX_DEPTH, Line, List, Map, key_name
 
 
 class DataReader:

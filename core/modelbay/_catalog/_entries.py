@@ -36,7 +36,7 @@ KINDS = {
     "route": ("members", "opts"),
 }
 _KIND_OF_KEY = {key: kind for kind, keys in reversed(KINDS.items()) for key in keys}
-#: For a kind of entry, the key that it cannot do without, and what that holds.
+#: For each kind of entry, the key that it requires, and what to write there.
 _NEEDED = {
     "provider": ("target", "the provider's name for the model"),
     "hedge": ("hedge_after", "in seconds"),
@@ -135,7 +135,8 @@ class Entry(_Keys, frozen=True, kw_only=True):
     def wrappers(self) -> list[Wrap]:
         """The items of `wrap` that are well formed, outermost first."""
         items = self.node["wrap"] if self.wrap else List()
-        return [wrap for index in range(len(items)) if (wrap := _wrap_at(items, index))]
+        wraps = [_wrap_at(items, index) for index in range(len(items))]
+        return [wrap for wrap in wraps if wrap]
 
     @property
     def is_prefix(self) -> bool:
@@ -147,11 +148,10 @@ class Entry(_Keys, frozen=True, kw_only=True):
 
     @property
     def timeouts(self) -> Timeouts:
-        return (
-            self.timeout
-            if isinstance(self.timeout, Timeouts)
-            else Timeouts(**{"total": self.timeout} if self.timeout else {})
-        )
+        """`timeout` in its full form, with the defaults."""
+        if isinstance(self.timeout, Timeouts):
+            return self.timeout
+        return Timeouts(total=self.timeout) if self.timeout else Timeouts()
 
     def line_of(self, key: str = "name") -> int:
         return self.node.lines.get(key, self.node.line)
@@ -162,7 +162,7 @@ class Entry(_Keys, frozen=True, kw_only=True):
 
 
 def read_entry(node: Map, checker: Checker) -> Entry | None:
-    """The entry as far as it is right, so that later checks can still find its other mistakes."""
+    """Report the mistakes of one entry. Return it without its wrong keys, so that later checks can go on with it."""
     earlier = checker.unknown_keys
     entry = checker.struct(Entry, node, node=node)
     if entry is None:

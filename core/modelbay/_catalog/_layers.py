@@ -10,7 +10,6 @@ from modelbay._values import CatalogError, Problem, suggestion
 from modelbay.secrets import Interpolated
 
 from ._checker import Checker, catalog_error
-from ._data import DataReader
 from ._variables import Variables, is_unset
 from ._yaml import List, Map, read_yaml
 
@@ -39,6 +38,8 @@ def read_layers(path: Path, data: CatalogData | None, checker: Checker, variable
         CatalogError: A file is missing or unreadable, or the bases form a loop.
     """
     if data is not None:
+        from ._data import DataReader
+
         document = DataReader(variables.expand).read(data)
     elif os.path.exists(path):
         document = read_yaml(path, checker.problems, variables.expand)
@@ -86,6 +87,7 @@ def _base_path(sections: Map, chain: list[Path], checker: Checker, variables: Va
 
 
 def _read_base(base: Path, top: Path, checker: Checker, variables: Variables) -> Any:
+    """If the base is in another folder than `top`, its text remembers that folder, for the sake of relative paths."""
     folder = base.absolute().parent
     is_elsewhere = folder != top.absolute().parent
 

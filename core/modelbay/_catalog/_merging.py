@@ -4,7 +4,7 @@ from modelbay.secrets import Interpolated
 
 from ._yaml import Map, rewritten
 
-#: Two ways to say one thing, so either replaces both.
+#: An entry that sets either of these inherits neither, since they are two ways to set the same thing.
 _REASONING = ("reasoning_effort", "reasoning_budget")
 
 
@@ -23,12 +23,12 @@ def overlaid(base: Map, top: Map) -> Map:
 
 
 def with_defaults(node: Map, defaults: Map) -> Map:
-    """`overlaid`, for the keys of an entry."""
+    """An entry's keys over `defaults`. As `overlaid`, but a price or a way to set reasoning is replaced whole."""
     if not defaults:
         return node
-    defaults = defaults.without()
+    defaults = defaults.without()  # a copy
     if node.get("price") is not None:
-        defaults = defaults.without("price")  # half of one price and half of another is neither
+        defaults = defaults.without("price")
     settings = node.get("settings")
     if isinstance(settings, Map) and isinstance(defaults.get("settings"), Map):
         replaced = _REASONING if any(settings.get(key) is not None for key in _REASONING) else ()
@@ -49,6 +49,8 @@ def _with_timeout_as_mapping(node: Map) -> Map:
 
 
 def for_tenant(node: Map, tenant: str) -> Map:
+    """A copy of `node` with `{tenant}` filled in."""
+
     def fill_in(text: str) -> str:
         if "{tenant}" not in text:
             return text
@@ -62,7 +64,7 @@ def for_tenant(node: Map, tenant: str) -> Map:
 
 
 def retyped(original: str, text: str) -> str:
-    """`text`, with what `original` remembers of how and where it was written."""
+    """`text` in the same subclass of `str` as `original`, with its attributes, such as its variables or folder."""
     if type(original) is str:
         return text
     changed = type(original)(text)

@@ -1,7 +1,7 @@
 """Model names: exact ones, and prefixes that end in `*`."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
@@ -45,7 +45,8 @@ class NameTable(Generic[T]):
             return name
         if not name.endswith("*"):
             return None
-        index = bisect_left(self._prefixes, stem := name[:-1])
+        stem = name[:-1]
+        index = bisect_left(self._prefixes, stem)
         near = self._prefixes[max(index - 1, 0) : index + 1]
         return next((f"{other}*" for other in near if other.startswith(stem) or stem.startswith(other)), None)
 
@@ -67,11 +68,9 @@ class NameTable(Generic[T]):
         if name in self._all and not name.endswith("*"):
             return name
         prefix = self._prefix_of(name)
-        return (
-            f"{prefix}*"
-            if prefix and len(name) <= MAX_NAME_CHARS and _SAFE_TAIL.fullmatch(name[len(prefix) :])
-            else None
-        )
+        if prefix and len(name) <= MAX_NAME_CHARS and _SAFE_TAIL.fullmatch(name[len(prefix) :]):
+            return f"{prefix}*"
+        return None
 
     def hint(self, name: str) -> str:
         """What to tell someone who asked for a name that does not match."""
@@ -84,7 +83,8 @@ class NameTable(Generic[T]):
         return nearest or f"The names are: {listed or 'none'}."
 
     def _prefix_of(self, name: str) -> str | None:
-        index = bisect_left(self._prefixes, name + "\0")
+        # The prefixes are sorted and never overlap, so only the last one that sorts before `name` can fit.
+        index = bisect_right(self._prefixes, name)
         return self._prefixes[index - 1] if index and name.startswith(self._prefixes[index - 1]) else None
 
 

@@ -14,6 +14,7 @@ PermitT = TypeVar("PermitT", bound=Permit)
 
 
 def read_permits(kind: type[PermitT], section: str, layers: Sequence[Layer], checker: Checker) -> dict[str, PermitT]:
+    """The permits under `section`, by name. A later layer's keys go over an earlier one's."""
     nodes: dict[str, Map] = {}
     for layer in layers:
         for name, node in _listed_once(layer, section, checker).items():
@@ -23,7 +24,7 @@ def read_permits(kind: type[PermitT], section: str, layers: Sequence[Layer], che
         earlier = len(checker.problems)
         permit = checker.struct(kind, node, f"{section}.{name}", node=node) or kind(node=node)
         if len(checker.problems) > earlier:
-            # Otherwise each entry would report a wrong default once more.
+            # Drop the defaults, or each entry that inherits a wrong one would report it again.
             permit = kind(node=node.without(*node), pin=permit.pin, opts=permit.opts)
         permits[name] = permit
     return permits

@@ -44,7 +44,10 @@ class Variables:
         return value
 
     def unset(self, nodes: Iterable[Map]) -> list[Problem]:
-        """Ask after the options are validated: by then, secret fields have claimed the variables that are theirs."""
+        """A problem for each unset variable in `nodes`.
+
+        Call it after the options are validated. That marks the variables in secret fields, which report their own.
+        """
         if not self._any_unset:
             return []
         return list(dict.fromkeys(problem for node in nodes for problem in self.unset_in(node, node.line)))
@@ -60,7 +63,7 @@ class Variables:
 
 
 def is_unset(value: object) -> bool:
-    """Whether `value` waits on a variable, so that judging it would only repeat that problem."""
+    """Whether `value` has an unset variable. That is reported once, so other checks pass over such a value."""
     return isinstance(value, Interpolated) and bool(value.unset) and not value.is_secret
 
 

@@ -15,6 +15,8 @@ MAX_BYTES = 10_000_000
 MAX_DEPTH = 50
 #: Values that aliases may add. Ten thousand entries that each merge a large anchor stay below it.
 MAX_ALIASED_VALUES = 1_000_000
+#: In place of a file's name, for a catalog that is given as data.
+DATA = "<data>"
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30}|(?=\.[0-9]))(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
@@ -33,7 +35,10 @@ Place = Sequence[str | int]
 
 
 class Line(int):
-    """A line of another file than the one that was asked for. In a catalog given as data it is 0."""
+    """A line number that knows its file, for the values of a base catalog.
+
+    In a catalog given as data the number is 0, and `file` is the value's path, such as `<data>.models[2]`.
+    """
 
     file: str
 
@@ -45,6 +50,7 @@ class Line(int):
 
 
 def problem_at(line: int | None, file: str, cause: str, fix: str = "") -> Problem:
+    """A problem at `line` of `file`, or of the line's own file if it has one."""
     if isinstance(line, Line):
         return Problem(cause, fix, line.file, int(line) or None)
     return Problem(cause, fix, file, line)
@@ -58,12 +64,14 @@ class Located:
     written: dict[Any, str]
 
     def at(self, line: int) -> Any:
+        """Set up a new container that starts on `line`, and return it."""
         self.line, self.lines, self.written = line, {}, {}
         return self
 
 
 class Map(dict[str, Any], Located):
     def take(self, other: Map, key: str) -> None:
+        """Copy one key from `other`, with its line and spelling."""
         self[key], self.lines[key] = other[key], other.lines[key]
         self.written.pop(key, None)
         if key in other.written:
@@ -172,6 +180,8 @@ def _syntax_fix(near: bytes) -> str:
 
 
 class _Frame:
+    """A mapping or list that is still being read. In a mapping, `key` is the one whose value comes next."""
+
     def __init__(self, node: Map | List, anchor: str | None, size_before: int) -> None:
         self.node = node
         self.anchor = anchor
@@ -232,7 +242,8 @@ class _Builder:
             )
         written = None
         frame = self._stack[-1]
-        if frame.key is not _NO_KEY or type(frame.node) is List:
+        is_key = frame.key is _NO_KEY and type(frame.node) is Map
+        if not is_key:
             is_plain = event.implicit[0] and event.tag is None
             if is_plain and text in _WORDS:
                 value, written = _WORDS[text], text

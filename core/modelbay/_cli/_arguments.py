@@ -46,7 +46,7 @@ def tag(text: str) -> tuple[str, str]:
 
 
 def html_file(text: str) -> str:
-    # Or `usage --html a.jsonl b.jsonl` would write over a log.
+    # Without this check, `usage --html a.jsonl b.jsonl` would write the page over the first log.
     if text != "-" and not text.endswith((".html", ".htm")):
         raise ArgumentTypeError(f"{text!r} does not end in .html; name the logs before --html")
     return text

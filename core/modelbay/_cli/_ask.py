@@ -60,22 +60,27 @@ def output_from(path: Path) -> OutputSchema:
 
 
 def request_from(name: str, prompt: str, system: str | None, files: Sequence[Path], **settings: Any) -> LlmRequest:
-    """Standard input, if there is any, and then the prompt."""
+    """A request with one user message: the `files`, any standard input, and then the `prompt`."""
     defaults = checked_settings(settings)
+    media = [_attachment(file) for file in files]
     try:
-        media = [Media.from_file(file) for file in files]
         text = "\n\n".join(part for part in (_standard_input(prompt), prompt) if part.strip() not in ("", "-"))
-        (text + (system or "")).encode()
+        (text + (system or "")).encode()  # raises if an argument had bytes that are not UTF-8
     except UnicodeError:
         raise WrongUsageError("the prompt is not UTF-8 text; convert it, or send a file with --attach") from None
-    except InvalidRequestError as error:
-        raise WrongUsageError(str(error).replace("; pass `mime_type`", "")) from None
     if not text:
         raise WrongUsageError(
             f"there is no prompt after the name {name[:80]!r}; give it as an argument or on standard input"
         )
     messages = [Message.system(system)] if system else []
     return LlmRequest([*messages, Message.user(*media, text)]).with_defaults(defaults)
+
+
+def _attachment(file: Path) -> Media:
+    try:
+        return Media.from_file(file)
+    except InvalidRequestError:
+        raise WrongUsageError(f"cannot tell the type of {file.name!r}; give it the extension of its format") from None
 
 
 def _standard_input(prompt: str) -> str:
@@ -91,7 +96,7 @@ def _standard_input(prompt: str) -> str:
 
 
 def log_calls() -> None:
-    """A call is logged while its answer is still being shown, so the line is held until the exit."""
+    """Print the call's log line at exit. Printed at once, it would land in the middle of the answer."""
     from logging.handlers import MemoryHandler
 
     log = logging.getLogger("modelbay")
@@ -113,6 +118,7 @@ def answer(llm: BaseLlm, request: LlmRequest, options: dict[str, Any], *, as_jso
 
 
 def show_stream(events: Iterable[StreamEvent]) -> LlmResponse:
+    """Print the text as it arrives, then any remarks on how it ended, and return the response."""
     # The last character shown, and a carriage return that waits to see whether a line feed follows.
     last, held = "\n", ""
     try:

@@ -27,7 +27,12 @@ def check(
     probe_timeout: float | None,
     as_json: bool,
 ) -> None:
-    """Without a `probe_timeout`, nothing is probed."""
+    """Boot, check the agents, probe if there is a `probe_timeout`, and print the findings.
+
+    Raises:
+        CatalogError: With every problem, after the findings are printed.
+        SystemExit: A probe found a model that is not ready.
+    """
     warnings: list[Problem] = []
     problems: Sequence[Problem] = ()
     trees: list[dict[str, Any]] = []

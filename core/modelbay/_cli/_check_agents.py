@@ -1,4 +1,4 @@
-"""What ADK's runs of the agents would refuse, for `modelbay check --agents`."""
+"""For `modelbay check --agents`: finds agents whose requests, as ADK would send them, their models cannot take."""
 
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
@@ -7,12 +7,12 @@ from modelbay._agents import PlacedAgent
 from modelbay._registry import Boot, LlmRegistry
 from modelbay._values import Problem
 
-#: An agent without these sends only text, so ADK, which takes seconds to import, has nothing to say of it.
+#: An agent without these keys sends only text. It needs no check, which saves the seconds that importing ADK takes.
 _SHAPE_REQUESTS = ("generate_content_config", "tools", "output_schema")
 
 
 def rehearse_agents(roots: Iterable[PlacedAgent], registry: LlmRegistry, boot: Boot) -> None:
-    """Add the findings to `boot`."""
+    """Try each agent's tools and settings on its model without calling it. Problems and warnings go to `boot`."""
     pairs = [(placed.spec, placed.source.model) for placed in _walk(roots) if placed.source and placed.source.model]
     for spec, name in dict.fromkeys(pairs):
         llm = registry.get(name)

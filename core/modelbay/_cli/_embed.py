@@ -56,7 +56,7 @@ def _with_lines(error: CallError, chunk: list[Line]) -> CallError:
 
 @contextmanager
 def _progress(lines: Lines, writer: Writer) -> Iterator[Callable[[], None]]:
-    """Gives a function that redraws the bar. There is none unless it has a terminal to itself."""
+    """Gives a function that redraws the bar. It draws only on a terminal that the vectors do not also go to."""
     if not sys.stderr.isatty() or writer.stream.isatty():
         yield lambda: None
         return

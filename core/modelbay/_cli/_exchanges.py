@@ -38,7 +38,7 @@ def not_sent() -> Iterator[None]:
 
 
 class OnlyHttp(Wrapper):
-    """A dry run stops HTTP requests alone, so a model of another kind would really be called."""
+    """Refuses to call a model that is not behind HTTP. A dry run stops only HTTP requests, so that one would run."""
 
     async def run(self, request: Request, call: Call) -> Result:
         return await self.inner.run(request, call.derive(before_attempt=_refuse_other_models))

@@ -41,7 +41,8 @@ def init(path: Path, provider: str | None, target: str | None) -> None:
         file.write("\n".join(lines) + "\n")
     show(f"Wrote {path}, with `fast` on the provider {provider}.")
     wanted = [*variables.values(), *([] if known_target else [_variable(provider, "model")])]
-    if unset := [variable for variable in wanted if variable not in os.environ]:
+    unset = [variable for variable in wanted if variable not in os.environ]
+    if unset:
         note(f"set {' and '.join(unset)}.")
     note(f'try: modelbay ask fast "What is the capital of France?" --catalog {shlex.quote(str(path))}')
 
@@ -56,7 +57,7 @@ def _simplest_provider() -> str:
 
 
 def _needed(options: Any) -> list[str]:
-    """No options if none will do. Otherwise the required ones, and `api_key`, the simplest of any credentials."""
+    """The options to write: none if the provider works without any, else its required ones and `api_key`."""
     try:
         options.model_validate({}, context=SecretResolver(Path(), offline=True))
     except ValidationError:

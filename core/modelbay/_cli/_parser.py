@@ -43,9 +43,8 @@ class Commands:
         return name in self._commands
 
     def run(self, arguments: Sequence[str]) -> None:
-        name = arguments[0] if arguments else ""
-        if name not in self._commands:
-            self.explain(arguments[:1], {})
+        """Run the command that the first argument names. It must be one of these."""
+        name = arguments[0]
         handler, declarations = self._commands[name]
         # Not a subparser, since those take no options between their positional arguments.
         parser = argparse.ArgumentParser(f"modelbay {name}", description=handler.__doc__, allow_abbrev=False)

@@ -127,7 +127,7 @@ def _as_yaml_has_it(schema: Any, *, optional: bool) -> Any:
 
 
 def _either(schema: Json, *others: Json) -> Json:
-    """Keeps the description outermost, where editors look for it."""
+    """A schema that allows `schema` or any of `others`. The description stays outermost, where editors look."""
     about = {key: schema[key] for key in ("description", "default") if key in schema}
     rest = {key: value for key, value in schema.items() if key not in (*about, "title")}
     options = rest["anyOf"] if rest.keys() == {"anyOf"} else [rest]

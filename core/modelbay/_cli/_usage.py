@@ -63,7 +63,8 @@ class Summary:
             return
         labelled = [(tuple(value or "-" for value in group), totals) for group, totals in self._groups]
         if self._dimensions:
-            labelled.append((("total", *" " * (len(self._dimensions) - 1)), self._ledger.total()))
+            blanks = [" "] * (len(self._dimensions) - 1)
+            labelled.append((("total", *blanks), self._ledger.total()))
         heading = (*map(str.upper, self._dimensions), *_COLUMNS)
         show_table(heading, [(*labels, *_cells(totals)) for labels, totals in labelled], numbers=_COLUMNS)
 
@@ -72,7 +73,7 @@ class Summary:
         show_json({"groups": rows, "total": _document(self._ledger.total()), "unread_lines": self._unread_lines})
 
     def show_csv(self) -> None:
-        """It has no row for the total, which a sum over a column would count again."""
+        """One row for each group. There is none for the total, since summing a column would count it again."""
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow([*map(_inert, self._dimensions), *Totals.__struct_fields__])
         for group, totals in self._groups:
@@ -93,10 +94,12 @@ def _inert(text: str) -> str:
 
 
 def _calls(path: Path, readers: list[LogReader]) -> Iterator[LoggedCall]:
+    """The calls in one log, with a note on what was left out. Its reader, which counts those lines, joins `readers`."""
     opener: Any = gzip.open if path.suffix == ".gz" else open
     call = None
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else opener(path, "rb") as file:
-        readers.append(reader := LogReader(file, str(path)))
+        reader = LogReader(file, str(path))
+        readers.append(reader)
         try:
             for call in reader:
                 yield call

@@ -14,7 +14,8 @@ from ._output import counted, one_line
 _MAX_ROWS = 200
 _COLOURED_MODELS = 5
 _HOUR, _DAY = datetime.timedelta(hours=1), datetime.timedelta(days=1)
-#: For a log that spans less than so long: the bars' unit, a step that skips none, and their labels' length.
+#: Each row has the longest span of a log that it suits, the bars' unit, a step in time that is short enough to
+#: land in every bar, and how much of an ISO date labels a bar.
 _UNITS = (
     (2 * _DAY, "hour", _HOUR, len("2030-01-31 09:00")),
     (100 * _DAY, "day", _DAY, len("2030-01-31")),
@@ -42,7 +43,7 @@ def costliest_first(groups: dict[Group, Totals]) -> list[tuple[Group, Totals]]:
 
 
 def page(ledger: Ledger, timeline: Timeline, dimensions: Sequence[str], unread_lines: int) -> str:
-    """In ASCII, so that it reads the same whatever the encoding of the file or terminal."""
+    """The whole page. It is ASCII, so that it reads the same whatever the encoding of the file or terminal."""
     total = ledger.total()
     period, body = "No calls.", ""
     if timeline.hours:
@@ -90,7 +91,7 @@ def _chart(ledger: Ledger, timeline: Timeline) -> str:
         )
         columns.append(f'<div title="{label}: {_dollars(spend)}">{stack}</div>')
         rows.append(f"<tr><th>{label}<td>{_dollars(spend)}")
-    names = coloured + ["other models"] * (len(models) > len(coloured))
+    names = [*coloured, "other models"] if len(models) > len(coloured) else coloured
     legend = "".join(f"<li><i class=c{n}></i>{_text(name)}" for n, name in enumerate(names))
     ends = "".join(f"<span>{label}</span>" for label in dict.fromkeys([min(bars), max(bars)]))
     return (
@@ -141,7 +142,7 @@ def _row(labels: Iterable[str], totals: Totals, total: Totals) -> str:
 
 
 def _text(value: str | None) -> str:
-    """Text from the log, kept from the markup and from the direction of the text round it."""
+    """Text from the log as HTML: escaped, and isolated so that right-to-left text cannot reorder its neighbours."""
     return "<em>none</em>" if value is None else f"<bdi>{html.escape(one_line(value))}</bdi>"
 
 

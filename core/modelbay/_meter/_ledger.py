@@ -15,18 +15,18 @@ DIMENSIONS = ("name", "provider", "model", "owner", "tenant")
 TAG = "tag:"
 #: A prefix lets callers make up names. Past this many groups, new names and models count as `OTHER`.
 MAX_GROUPS = 50_000
-#: Past this many further groups that only tags tell apart, the tag with the most values gives up half of them.
+#: Groups that differ only in their tags. Past this many, half the values of the widest tag count as `OTHER`.
 MAX_TAGGED_GROUPS = 50_000
 MAX_TAG_NAMES = 64
 OTHER = "(other)"
 
 
 class Ledger:
-    """Not thread-safe.
+    """Sums up calls by their dimensions and tags. It is not thread-safe.
 
     Args:
-        dimensions: Those that `by` will be asked for. Their tags are kept exactly, however many values they have,
-            and no others. By default all tags are kept, within a bound.
+        dimensions: The dimensions that `by` will be asked for, if they are known. Then only the tags among them are
+            kept, with all their values. Otherwise every tag is kept, within `MAX_TAGGED_GROUPS`.
     """
 
     def __init__(self, dimensions: Collection[str] | None = None) -> None:
@@ -73,7 +73,8 @@ class Ledger:
             group = (OTHER, at.provider, OTHER, call.owner, call.tenant)
         by_tags = self._groups.setdefault(group, {})
         if tags not in by_tags:
-            self._tagged_groups += bool(by_tags)
+            if by_tags:  # a group's first totals count towards MAX_GROUPS instead
+                self._tagged_groups += 1
             by_tags[tags] = Totals()
         return by_tags[tags]
 
@@ -90,7 +91,10 @@ class Ledger:
         return tuple(kept)
 
     def _halve_widest_tag(self) -> None:
-        """Keep the costlier half of its values. So a tag such as a request's id does not crowd out the customers."""
+        """Count the cheaper half of the values of the tag that has the most as `OTHER`.
+
+        So a tag such as a request's id loses its detail, and one such as the customer keeps it.
+        """
         costs: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
         for by_tags in self._groups.values():
             for tags, totals in by_tags.items():

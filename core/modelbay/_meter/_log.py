@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from modelbay._values import UsageError
 
-#: Raised only when a field changes its meaning. Readers ignore fields that they do not know.
+#: Goes up only when a field changes its meaning. Readers ignore fields that they do not know.
 #: In version 2, `attempts` also has those that were skipped, which a reader of version 1 would count as sent.
 VERSION = 2
 MAX_LINE_BYTES = 10_000_000
@@ -49,9 +49,9 @@ class LoggedAttempt(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class LoggedCall(Struct, kw_only=True, omit_defaults=True):
-    """`provider` and `model` are those that answered, or else were tried last.
+    """One line of the log. `provider` and `model` are those that answered, or else were tried last.
 
-    A line that is `continued` is no call of its own, and has further attempts of an earlier one.
+    A line that is `continued` holds more attempts of an earlier line's call, and does not count as a call.
     """
 
     v: Annotated[int, Meta(ge=1, le=VERSION)]
@@ -92,7 +92,8 @@ class LogWriter:
     def _append(self, call: LoggedCall) -> None:
         line = msgspec.json.encode(call) + b"\n"
         with open(self._path, "a+b", buffering=0) as file:
-            if size := file.tell():
+            size = file.tell()
+            if size:
                 file.seek(size - 1)
                 if file.read(1) != b"\n":
                     line = b"\n" + line  # a writer died in mid-line, which must not cost this line too
@@ -132,6 +133,7 @@ class LogReader:
                 yield call
 
     def _lines(self) -> Iterator[bytes]:
+        """The file's lines. One that is too long is skipped, and replaced by a short one that counts as damaged."""
         while line := self._file.readline(MAX_LINE_BYTES):
             rest = line
             while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
@@ -142,7 +144,8 @@ class LogReader:
         line = line.removeprefix(codecs.BOM_UTF8)
         if not line.strip():
             return
-        if (version := _version_of(line)) > VERSION:
+        version = _version_of(line)
+        if version > VERSION:
             raise UsageError(
                 f"{self._name}:{number}: this line is of version {version} of the usage log, "
                 f"and this release reads up to version {VERSION}. Upgrade modelbay."

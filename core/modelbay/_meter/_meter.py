@@ -20,6 +20,9 @@ class Meter(Observer):
     Args:
         log: A JSON Lines file to add each call to. Several processes may share it.
         list_prices: For an entry without a `price`, use that of genai-prices if it is installed.
+
+    Raises:
+        UsageError: The `log` cannot be written.
     """
 
     def __init__(self, log: str | os.PathLike[str] | None = None, *, list_prices: bool = True) -> None:
@@ -49,7 +52,7 @@ class Meter(Observer):
             is a tuple.
 
         Raises:
-            UsageError: A dimension is none of these.
+            UsageError: A dimension is none of these, or is a tag that was dropped since calls had too many kinds.
         """
         lock, ledger = self._counts.get()
         with lock:
@@ -57,6 +60,7 @@ class Meter(Observer):
         return {group[0]: totals for group, totals in groups.items()} if len(dimensions) == 1 else groups
 
     def on_call(self, record: CallRecord) -> None:
+        """Count a call that has ended, and add it to the log. The registry calls this."""
         at = datetime.datetime.fromtimestamp(record.started, datetime.UTC)
         call = LoggedCall(
             v=VERSION,

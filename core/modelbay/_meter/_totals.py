@@ -14,7 +14,7 @@ _WITHOUT_OUTPUT = ("embed", "rerank")
 
 
 class Totals(Struct, gc=False):
-    """Sums of what is known. A sum is `None` while nothing is known of it.
+    """Sums of calls, tokens and cost. A sum is `None` until some attempt has reported that figure.
 
     Attributes:
         calls: Counted under the model that answered, or else was tried last.
@@ -83,4 +83,6 @@ def _add_amounts(totals: Totals, part: Totals | LoggedAttempt) -> None:
 
 
 def _sum(total: N | None, more: N | None) -> N | None:
-    return total if more is None else more if total is None else total + more
+    if more is None:
+        return total
+    return more if total is None else total + more

@@ -47,9 +47,14 @@ class Answer:
     other text has the log probability 0.
 
     Args:
+        pieces: Text, `Reasoning`, `ToolCall`, `VendorStep`, `Citation`, `TokenLogprob` or exception objects.
+        finish_reason: How the turn ends.
         usage: By default, one token for each word of the messages and of the answer.
         delay: Seconds before the first piece.
         gap: Seconds after each piece.
+
+    Raises:
+        UsageError: A piece is of another type.
     """
 
     def __init__(
@@ -91,6 +96,10 @@ class FakeLlm(BaseLlm):
 
     `embed`, `rerank` and `count_tokens` need no script: texts that share words are near, and a token is a word.
     They play the next step only if it is an exception.
+
+    Args:
+        script: The steps. Without any, generating raises `UsageError` until `play` gives some.
+        model: The model's name in responses and in the meter.
 
     Attributes:
         requests: Every request to generate, with the catalog's settings applied.

@@ -34,11 +34,15 @@ def record(
     The expectation is what the adapter made of the reply, be it an answer or an error: review it before you commit it.
 
     Args:
+        llm: A model behind HTTP. Of a route, the first member is called.
         prompt: As for `generate`. For another operation, a function such as `lambda llm: llm.embed(["Hi"])`.
+        stream: Make a streamed call.
         entry: Catalog keys that a replay will need, such as `{"opts": {"api": "chat"}}`.
+        options: As for `generate`.
 
     Raises:
         CallError: No response arrived, so there is nothing to record.
+        UsageError: The model is not behind HTTP, or its reply has a secret that cannot be removed.
     """
     if not isinstance(llm.primary, HttpLlm):
         raise UsageError(f"only an HttpLlm can be recorded, and {llm.name!r} is a {type(llm.primary).__name__}")

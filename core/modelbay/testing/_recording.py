@@ -55,6 +55,7 @@ class Expected(Value, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, result: AnyResult | CallError) -> Self:
+        """The expectation that `result`, which a call returned or raised, meets."""
         if isinstance(result, CallError):
             return cls(error=type(result).__name__, message=result.message)
         if isinstance(result, Embeddings):
@@ -98,19 +99,28 @@ class Recording(Value, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, canned: Canned, expected: Expected, **fields: Any) -> Self:
-        """A recording of `canned`. `stream` follows from its content type, unless it is given."""
+        """A made-up recording.
+
+        Args:
+            canned: The response.
+            expected: What a caller must get from it.
+            fields: More attributes, such as `name`. By default, `stream` follows from the content type.
+        """
         content = b"".join(canned.chunks)
         fields.setdefault("stream", bool(re.search("stream|ndjson|jsonl", canned.headers.get("content-type", ""))))
         fields.setdefault("source", "made-up")
-        try:
-            text = content.decode()
-        except UnicodeDecodeError:
-            text = "\0"
-        fields.update({"body_base64": content} if "\0" in text else {"body": text})
+        text = content.decode(errors="replace")
+        is_text = text.encode() == content and "\0" not in text
+        fields.update({"body": text} if is_text else {"body_base64": content})
         return cls(status=canned.status, headers=dict(canned.headers), expected=expected, **fields)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file that `save` wrote.
+
+        Raises:
+            UsageError: It cannot be read, or holds no recording.
+        """
         try:
             recording = msgspec.json.decode(Path(path).read_bytes(), type=cls)
         except (OSError, ValueError) as error:
@@ -118,6 +128,7 @@ class Recording(Value, frozen=True, kw_only=True):
         return recording.replace(name=recording.name or Path(path).stem)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON to `path`, making its folder and replacing any file there."""
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         unnamed = self.replace(name="") if self.name == path.stem else self
@@ -125,17 +136,27 @@ class Recording(Value, frozen=True, kw_only=True):
 
     @property
     def content(self) -> bytes:
+        """The response's body, whichever field holds it."""
         return self.body_base64 or self.body.encode()
 
     def canned(self, *chunks: bytes, **how: Any) -> Canned:
-        """The response for `LoopbackVendor.play`, with `chunks` as its body if there are any."""
+        """The response, for `LoopbackVendor.play`.
+
+        Args:
+            chunks: A body to send in place of the recorded one.
+            how: `delay`, `gap` and `end`, as in `Canned`.
+        """
         usual = "text/event-stream" if self.stream and self.status == 200 else "application/json"
         headers = {"content-type": usual} | {name.lower(): value for name, value in self.headers.items()}
         return Canned(chunks or [self.content], self.status, headers, **how)
 
 
 def load_recordings(folder: str | os.PathLike[str]) -> list[Recording]:
-    """Every `*.json` in `folder` and below it."""
+    """The recordings in every `*.json` in `folder` and below it, in the order of their paths.
+
+    Raises:
+        UsageError: There is no such file, or one holds no recording.
+    """
     recordings = [Recording.load(path) for path in sorted(Path(folder).rglob("*.json"))]
     if not recordings:
         raise UsageError(f"{folder} holds no recordings (*.json); make some with modelbay.testing.record")

@@ -17,7 +17,7 @@ def new_plugin(name: str, parent: Path) -> Path:
         The new folder.
 
     Raises:
-        UsageError: The name will not do, or the folder exists or cannot be made.
+        UsageError: The name is not lower-case words of letters and digits, or the folder exists or cannot be made.
     """
     if not _NAME.fullmatch(name) or len(name) > _MAX_NAME_CHARS:
         raise UsageError(

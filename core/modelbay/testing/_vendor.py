@@ -30,12 +30,13 @@ class Received:
 
     @property
     def json(self) -> Any:
+        """The body, parsed."""
         return json.loads(self.body)
 
 
 @dataclass(frozen=True)
 class Canned:
-    """A response.
+    """A response for `LoopbackVendor` to send.
 
     Attributes:
         chunks: The body, one write each. It may be endless.
@@ -54,6 +55,7 @@ class Canned:
 
     @classmethod
     def json(cls, document: object, status: int = 200, headers: Mapping[str, str] | None = None, **how: Any) -> Self:
+        """`document` as one JSON body. Here and in the other constructors, `how` is `delay`, `gap` and `end`."""
         headers = {"content-type": "application/json", **(headers or {})}
         return cls([json.dumps(document).encode()], status, headers, **how)
 
@@ -69,6 +71,7 @@ class Canned:
         return cls(chunks, 200, {"content-type": "application/x-ndjson"}, **how)
 
     def but(self, **changes: Any) -> Self:
+        """A copy with other values for some attributes."""
         return replace(self, **changes)
 
 
@@ -83,6 +86,10 @@ Script = Canned | Callable[[Received], Canned]
 
 class LoopbackVendor:
     """A real HTTP server on 127.0.0.1, in a thread of its own. Use it as a context manager.
+
+    Args:
+        script: As for `play`. Without one, it answers 501.
+        tls: Serve HTTPS with this context.
 
     Attributes:
         url: Its origin, such as `http://127.0.0.1:41234`.
@@ -107,9 +114,11 @@ class LoopbackVendor:
 
     @property
     def open_connections(self) -> int:
+        """How many clients are connected now."""
         return sum(handler.transport is not None for handler in self._server.connections)
 
     def close(self) -> None:
+        """Drop every connection, and stop."""
         self._runtime.run(self._stop())
         self._runtime.close()
 

@@ -45,11 +45,14 @@ _HTML = {"content-type": "text/html"}
 
 
 class Conformance(ProviderConformance):
-    """Set `provider` and `recordings`. Override `opts` if the provider needs more than `base_url` and `api_key`."""
+    """The suite for a provider that speaks HTTP.
+
+    Set `provider` and `recordings`. Override `opts` if the provider needs more than `base_url` and `api_key`.
+    """
 
     #: A folder of recordings, or the recordings themselves.
     recordings: str | os.PathLike[str] | Sequence[Recording]
-    #: Keys that change the answer, but that the protocol may leave out, so that a rename cannot be told from metadata.
+    #: Keys that the protocol may leave out. They are not renamed, since that would look like new metadata.
     optional_keys: Collection[str] = ()
     #: Cut every stream at every byte. By default the shortest is, and the others around each event.
     every_byte: bool = False
@@ -87,6 +90,7 @@ class Conformance(ProviderConformance):
             with mock.patch.object(ResponseShape, "__init__", autospec=True, side_effect=ResponseShape.__init__) as spy:
                 outcome = self._replay(bench, recording)
             if not isinstance(outcome, Exception):
+                # Shapes are tried in turn until one reads the reply, so the last that was made is that one.
                 last_tried = spy.call_args.args[0] if spy.called else None
                 needed -= {(shape, recording.stream) for shape in ("", last_tried and _label(last_tried))}
         report(
@@ -184,7 +188,8 @@ class Conformance(ProviderConformance):
             outcome = self._replay(bench, r, *_damage.pieces(r.content), gap=_GAP)
             yield f"{r.name}, in pieces", difference(outcome, r.expected)
             # A socket joins small writes, so only the framing itself can be given every split.
-            if r.stream and isinstance(llm := bench.build(r.entry), HttpLlm):
+            llm = bench.build(r.entry)
+            if r.stream and isinstance(llm, HttpLlm):
                 yield r.name, _split_difference(llm, r.content)
 
         report(
@@ -193,9 +198,7 @@ class Conformance(ProviderConformance):
         )
 
     def test_one_instance_serves_concurrent_calls(self, bench: Bench) -> None:
-        replies = [
-            r.canned(r.content[:at], r.content[at:], gap=0.02) for r in self._all for at in [len(r.content) // 2]
-        ]
+        replies = [recording.canned(*_damage.halves(recording.content), gap=0.02) for recording in self._all]
         self._vendor.play(lambda request: replies[int(re.findall(rb"Replay number (\d+)", request.body)[0])])
         groups: dict[BaseLlm, list[tuple[str, Recording]]] = {}
         for index, recording in enumerate(self._all):
@@ -279,7 +282,8 @@ class Conformance(ProviderConformance):
         shown = []
         for llm, way, canned in trials:
             outcome = self._call(llm, way, canned)
-            shown += [("the error", _everything_in(outcome))] if isinstance(outcome, Exception) else []
+            if isinstance(outcome, Exception):
+                shown.append(("the error", _everything_in(outcome)))
             shown += [("the URL", request.path) for request in self._vendor.requests]
             shown.append(("the repr of the model or its options", f"{llm!r} {getattr(llm, 'options', '')!r}"))
         shown.append(("the log", caplog.text))

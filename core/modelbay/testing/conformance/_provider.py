@@ -80,7 +80,10 @@ class ProviderConformance:
 
 
 class InProcessConformance(ProviderConformance):
-    """For a provider with no server to replay. It calls the real model, which must be deterministic."""
+    """The suite for a provider that runs its model in this process. Set `provider` and `target`, and override `opts`.
+
+    It calls the real model, which must be deterministic.
+    """
 
     prompt: str = "What is the capital of France?"
     #: The keywords of each call.

@@ -137,7 +137,7 @@ class Sender:
         self._llm = llm
         self._way = way
         self._vendor = vendor
-        #: Those that differ between equal calls, such as a request id.
+        #: Headers that differ between equal calls, such as a request id. They are not compared.
         self._changing_headers: set[str] = set()
 
     def send(self, prompt: Any = "Hello", way: Way | None = None, **options: Any) -> Sent:
@@ -151,8 +151,11 @@ class Sender:
         return Sent(requests, outcome)
 
     def findings(self) -> Iterator[Finding]:
+        """Each part of a request that is tried, with what is wrong with it or `None`."""
         if self._way.name in ("embed", "rerank"):
-            words = self._way.texts("Hello") + ["Hello query"] * (self._way.name == "rerank")
+            words = self._way.texts("Hello")
+            if self._way.name == "rerank":
+                words.append("Hello query")
             yield "the texts", _missing(self.send(), words)
             return
         for (_, one, _), (_, other, _) in zip(self.send().requests, self.send().requests, strict=False):
@@ -165,7 +168,8 @@ class Sender:
             yield what, _alike(self.send(**one_call), self.send(**other_call))
         if self._way == STREAMED and any(shape.reads_streams() for shape in getattr(self._llm, "shapes", ())):
             yield "asking for a stream", _alike(self.send(), self.send(way=PLAIN))
-        if "first_tool" in (text := self.send().text) or "turn1" in text or "system1" in text:
+        later = self.send().text
+        if any(word in later for word in ("first_tool", "turn1", "system1")):
             yield "a later call", "has parts of an earlier one; keep a call's state off `self`"
 
     def _misordered(self) -> str | None:

@@ -66,6 +66,7 @@ def ways_of(llm: BaseLlm) -> list[Way]:
 
 
 async def ask(llm: BaseLlm, prompt: Any, way: Way, timeout: float = _SECONDS, **options: Any) -> Outcome:
+    """Call `llm` in that `way`, and return what it returns or raises."""
     try:
         match way.name:
             case "plain":
@@ -115,6 +116,7 @@ def _response(events: list[StreamEvent]) -> LlmResponse:
 
 
 def difference(outcome: Outcome, expected: Expected) -> str | None:
+    """How `outcome` differs from `expected`, in words, or `None` if it does not."""
     if isinstance(outcome, Exception) and not isinstance(outcome, CallError):
         return f"raises {outcome!r:.200}, which is no CallError"
     if expected.error:
@@ -146,7 +148,10 @@ def _same(found: object, wanted: object) -> bool:
 
 
 def silent_damage(outcome: Outcome, expected: Expected, llm: BaseLlm) -> str | None:
-    """For a damaged reply. An error is right, and so is the whole answer; reasoning and finer counts may be lost."""
+    """`difference`, for a damaged reply.
+
+    A `CallError` is right, and so is the whole answer, even if it lacks reasoning or the finer token counts.
+    """
     if isinstance(outcome, CallError):
         return None
     if not isinstance(outcome, Exception):
