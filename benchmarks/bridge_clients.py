@@ -22,7 +22,6 @@ class AdkOwn:
     llm: Any
 
     def __init__(self, wire: str, url: str) -> None:
-        os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
         if wire == "gemini":
             from google.adk.models import Gemini
 

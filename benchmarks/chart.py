@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from html import escape
+from math import isnan
 
 from harness import Library, Results, number
 
@@ -31,7 +32,7 @@ def draw(results: dict[str, Results]) -> str:
 
 
 def panel(title: str, values: dict[Library, float], left: int, top: int) -> Iterator[str]:
-    values = {library: value for library, value in values.items() if value > 0}
+    values = {library: value for library, value in values.items() if not isnan(value)}
     yield f'<text x="{left}" y="{top}" font-weight="bold">{escape(title)}</text>'
     for place, (library, value) in enumerate(sorted(values.items(), key=lambda item: item[1])):
         y, length = top + 10 + place * ROW, max(1.5, BARS * value / max(values.values()))

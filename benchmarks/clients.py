@@ -116,13 +116,13 @@ class Floor:
             message = shape(content=str | None)
             choice = shape(message=message, delta=message, finish_reason=str | None)
             reply = shape(choices=many(choice), usage=shape(prompt_tokens=int, completion_tokens=int) | None)
-            self.urls = [f"{url}/chat/completions"] * 2
+            self.plain_url = self.stream_url = f"{url}/chat/completions"
         else:
             candidate = shape(content=shape(parts=many(shape(text=str))), finishReason=str)
             usage = shape(promptTokenCount=int, candidatesTokenCount=int)
             reply = shape(candidates=many(candidate), usageMetadata=usage)
             model = f"{url}/v1/models/{MODELS[wire]}"
-            self.urls = [f"{model}:generateContent", f"{model}:streamGenerateContent?alt=sse"]
+            self.plain_url, self.stream_url = f"{model}:generateContent", f"{model}:streamGenerateContent?alt=sse"
         self.validate = TypeAdapter(reply).validate_json
 
     def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
@@ -130,11 +130,11 @@ class Floor:
             return {"model": MODELS["openai"], **chat_arguments(turns, tools)}
         return {"contents": gemini_contents(turns), **({"tools": [{"functionDeclarations": tools}]} if tools else {})}
 
-    def post(self, body: Json, streamed: bool) -> AbstractAsyncContextManager[ClientResponse]:
+    def post(self, url: str, body: Json) -> AbstractAsyncContextManager[ClientResponse]:
         if self.session is None:
             self.session = self.aiohttp.ClientSession(connector=self.aiohttp.TCPConnector(limit=0))
         headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
-        return self.session.post(self.urls[streamed], data=self.to_json(body), headers=headers)
+        return self.session.post(url, data=self.to_json(body), headers=headers)
 
     def text(self, data: bytes, key: str) -> str:
         reply = self.validate(data)
@@ -143,13 +143,13 @@ class Floor:
         return (reply["choices"] and reply["choices"][0][key].get("content")) or ""
 
     async def acall(self, prepared: Arguments) -> str:
-        async with self.post(prepared, False) as response:
+        async with self.post(self.plain_url, prepared) as response:
             return self.text(await response.read(), "message")
 
     async def astream(self, prepared: Arguments) -> str:
         pieces: list[str] = []
         rest = b""
-        async with self.post({**prepared, "stream": True}, True) as response:
+        async with self.post(self.stream_url, {**prepared, "stream": True}) as response:
             async for chunk in response.content.iter_any():
                 *events, rest = (rest + chunk).split(b"\n\n")
                 pieces += [self.text(event[6:], "delta") for event in events if event != b"data: [DONE]"]
@@ -221,7 +221,6 @@ class OpenAiOnAiohttp(AsyncChat):
 
 class LiteLlm(Chat):
     def __init__(self, wire: str, url: str) -> None:
-        os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
         from litellm import Router
 
         self.model = "fast"

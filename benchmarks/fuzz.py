@@ -1,7 +1,9 @@
 """Seeded mutation fuzzing of the SSE parser, the response shapes and the catalog loader. Exits with 1 on a finding."""
 
 import argparse
+import copy
 import json
+import logging
 import os
 import random
 import re
@@ -138,16 +140,15 @@ def mutated(rng: random.Random, document: Any) -> Any:
             pending += [node[key] for key in keys]
     if places:
         node, key = rng.choice(places)
-        value, action = node.pop(key), rng.randrange(5)
-        if action == 0:  # repeated in a list, renamed in an object
-            new = [value, value]
+        action = rng.choices(["replace", "remove", "repeat or rename"], weights=[3, 1, 1])[0]
+        if action == "replace":
+            node[key] = copy.deepcopy(rng.choice(ODD_VALUES))
+        elif action == "remove":
+            del node[key]
+        elif isinstance(node, list):
+            node.insert(key, node[key])
         else:
-            odd = json.loads(json.dumps(rng.choice(ODD_VALUES)))
-            new = [] if action == 1 else [odd]
-        if isinstance(node, list):
-            node[key:key] = new
-        elif new:
-            node[f"{key}2" if action == 0 else key] = new[0]
+            node[f"{key}2"] = node.pop(key)
     return document
 
 
@@ -164,6 +165,7 @@ def seed_replies(recordings: Path | None) -> Iterator[tuple[str, bool, bytes]]:
     for path in sorted(recordings.glob("*.jsonl")) if recordings else ():
         for case in map(json.loads, path.read_bytes().splitlines()):
             wire = dialects.get(case["dialect"], case["dialect"])
+            # Only JSON, and streams that start with `data:` or `event:`.
             if wire in replies.WIRES and case["response"].get("body", "").lstrip()[:1] in ("{", "d", "e"):
                 yield wire, case["stream"] and case["response"]["status"] == 200, case["response"]["body"].encode()
 
@@ -240,6 +242,7 @@ def main() -> int:
     parser.add_argument("--recordings", type=Path, help="a folder of recorded exchanges, as further seeds")
     options = parser.parse_args()
     os.environ["BENCHMARK_KEY"] = clients.KEY
+    logging.getLogger("modelbay").setLevel(logging.ERROR)  # open circuits are expected here
     findings = set()
     for name in options.targets:
         deadline, count = time.monotonic() + options.seconds, 0
@@ -255,8 +258,10 @@ def main() -> int:
                 try:
                     check()
                 except Exception as error:
-                    if (place := (traceback.extract_tb(error.__traceback__)[-1][:2], str(error)[:40])) not in findings:
-                        findings.add(place)
+                    frame = traceback.extract_tb(error.__traceback__)[-1]
+                    finding = frame.filename, frame.lineno, str(error)[:40]
+                    if finding not in findings:
+                        findings.add(finding)
                         print(f"{name}: {case!r}\n{traceback.format_exc(-3)}")
                 if time.monotonic() > deadline:
                     break

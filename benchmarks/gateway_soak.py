@@ -84,8 +84,7 @@ def main() -> int:
     print("MB:", *megabytes)
     if "Traceback" in logged:
         print(logged[logged.index("Traceback") :][:4000])
-    grew = megabytes[-1] - megabytes[soak.SAMPLES // 3] > soak.MAX_GROWTH_MB
-    return int(grew or "Traceback" in logged or any(outcome.isupper() for outcome in outcomes))
+    return int(soak.has_grown(megabytes) or "Traceback" in logged or any(outcome.isupper() for outcome in outcomes))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import clients
 from harness import QUIET
 
 HOST = "127.0.0.1"
+KEYS = [{"key": "env:BENCHMARK_KEY", "owner": "benchmark", "models": ["*"]}]
 
 
 def free_port() -> int:
@@ -23,16 +24,15 @@ def free_port() -> int:
 
 def modelbay_command(folder: Path, models: Sequence[dict[str, object]]) -> list[str]:
     """The command without its port. The catalog is `folder`/catalog.yaml."""
-    keys = [{"key": "env:BENCHMARK_KEY", "owner": "benchmark", "models": ["*"]}]
     providers = sorted({str(entry["provider"]) for entry in models if "provider" in entry})
-    catalog = {"providers": providers, "plugins": {"gateway": {"opts": {"keys": keys}}}, "models": models}
+    catalog = {"providers": providers, "plugins": {"gateway": {"opts": {"keys": KEYS}}}, "models": models}
     (folder / "catalog.yaml").write_text(json.dumps(catalog))
     return [sys.executable, "-m", "modelbay", "serve", "--catalog", str(folder / "catalog.yaml")]
 
 
 @contextmanager
 def running(command: Sequence[str], log: Path) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
-    """The process, and the URL of its Chat Completions."""
+    """Run `command` with a free `--port`. Once it listens, gives the process and the URL of its Chat Completions."""
     port = free_port()
     environment = {**os.environ, **QUIET, "BENCHMARK_KEY": clients.KEY}
     with (
@@ -42,7 +42,7 @@ def running(command: Sequence[str], log: Path) -> Iterator[tuple[subprocess.Pope
         try:
             while not _is_listening(port):
                 assert process.poll() is None, log.read_text()
-                time.sleep(0.1)
+                time.sleep(0.01)
             yield process, f"http://{HOST}:{port}/v1/chat/completions"
         finally:
             process.kill()
@@ -54,9 +54,10 @@ def _is_listening(port: int) -> bool:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all its threads."""
+    """The CPU time of the process's living threads, from the scheduler, which counts in nanoseconds."""
     return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
 def megabytes(pid: int) -> int:
+    """The process's resident memory."""
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20

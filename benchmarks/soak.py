@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import clients
 import faulty_vendor
+import gateways
 import vendor
 
 import modelbay
@@ -72,11 +73,15 @@ def outcome_of(task: asyncio.Task[str]) -> str:
     return task.result()
 
 
+def has_grown(megabytes: list[int]) -> bool:
+    """The first third of a run fills pools and caches, so growth counts from there."""
+    return megabytes[-1] - megabytes[SAMPLES // 3] > MAX_GROWTH_MB
+
+
 def gauges() -> Gauges:
     gc.collect()
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
     return Gauges(
-        pages * os.sysconf("SC_PAGE_SIZE") >> 20,
+        gateways.megabytes(os.getpid()),
         len(os.listdir("/proc/self/fd")),
         len(asyncio.all_tasks()),
         sys.getallocatedblocks(),
@@ -133,8 +138,7 @@ def main() -> int:
     print("\n    calls    MB  files  tasks     blocks")
     for calls, sample in samples:
         print("{:9,} {:5} {:6} {:6} {:10,}".format(calls, *sample))
-    megabytes = [sample.megabytes for _, sample in samples]
-    grew = megabytes[-1] - megabytes[SAMPLES // 3] > MAX_GROWTH_MB
+    grew = has_grown([sample.megabytes for _, sample in samples])
     return int(grew or any(left.values()) or any(outcome.isupper() for outcome in outcomes))
 
 
