@@ -9,9 +9,11 @@ import sys
 
 import replies
 import vendor
+from vendor import response
 
 FAULT_RATE = 0.2
 FAULTS = ("reset", "stall", "cut", "429", "html", "drift")
+#: Drift is one of these renames in the reply.
 RENAMES = (
     (b'"content"', b'"body"'),
     (b'"finish', b'"ending'),
@@ -24,14 +26,10 @@ def pieces(ticket: str) -> list[str]:
     return [f"{ticket}:{number} " for number in range(8)]
 
 
-def response(status: int, body: bytes, headers: bytes = b"") -> bytes:
-    return b"HTTP/1.1 %d -\r\ncontent-length: %d\r\n%s\r\n%s" % (status, len(body), headers, body)
-
-
 async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     while True:
         path, request = await vendor.read_request(reader)
-        streamed = "stream" in path or b'"stream":true' in request
+        streamed = vendor.asks_for_stream(path, request)
         wire, ticket = path.split("/")[1], re.findall(rb"ticket-\d+", request)[0].decode()
         body = replies.body(replies.WIRES[wire](pieces(ticket), streamed))
         fault = random.choice(FAULTS) if random.random() < FAULT_RATE else None
@@ -42,6 +40,7 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
             if fault == "stall":
                 await reader.read()
             elif fault == "reset":
+                # With a linger time of zero, closing sends a TCP reset.
                 writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             return
         if fault == "429":

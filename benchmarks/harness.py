@@ -15,11 +15,13 @@ from typing import NamedTuple
 HERE = Path(__file__).parent
 ROOT = HERE.parent
 ADAPTERS = [str(ROOT / "plugins" / name) for name in ("openai_adapter", "vertex_adapter", "anthropic", "bedrock")]
+PLUGINS = [str(ROOT / "plugins" / name) for name in ("budget", "gateway")]
 
 ENVIRONMENTS = {
     "smg-gateway": ["smg"],
     "litellm-gateway": ["litellm[proxy]"],
     "modelbay": [str(ROOT), *ADAPTERS],
+    "commands": [str(ROOT), *ADAPTERS, *PLUGINS],
     "floor": ["aiohttp", "pydantic"],
     "openai": ["openai[aiohttp]"],
     "google-genai": ["google-genai", "aiohttp"],
@@ -72,26 +74,27 @@ def install(environment: str) -> dict[str, str]:
     python, uv = python_of(environment), [sys.executable, "-m", "uv", "-q"]
     if not python.exists():
         subprocess.run([*uv, "venv", "--python", sys.executable, python.parents[1]], check=True)
-    ours = [f"--reinstall-package=modelbay{name}" for name in ("", "-openai", "-vertex", "-anthropic", "-bedrock")]
+    # uv builds a folder afresh each time that it is named on the command line.
     packages = ENVIRONMENTS[environment]
-    subprocess.run(
-        [*uv, "pip", "install", "-p", python, "--no-sources", "--compile-bytecode", *ours, *packages], check=True
-    )
+    subprocess.run([*uv, "pip", "install", "-p", python, "--no-sources", "--compile-bytecode", *packages], check=True)
     frozen = subprocess.check_output(
         [sys.executable, "-m", "uv", "pip", "freeze", "-p", python], text=True, stderr=subprocess.DEVNULL
     )
     return dict(line.split("==") for line in frozen.splitlines() if "==" in line)
 
 
-def start_worker(stack: ExitStack, library: Library, wire: str, url: str, *mode: str) -> subprocess.Popen[str]:
+def start_script(stack: ExitStack, environment: str, script: str, *arguments: str) -> subprocess.Popen[str]:
+    """Run a script of this folder in `environment` and an empty folder. Closing `stack` closes its input and waits."""
     folder = stack.enter_context(tempfile.TemporaryDirectory())
-    command: list[str | Path] = [python_of(library.environment), HERE / "worker.py", library.client, wire, url, *mode]
-    # A bare environment: no library finds ambient credentials or a proxy.
-    environment = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONWARNINGS": "ignore", "RUST_LOG": "off", **QUIET}
+    command: list[str | Path] = [python_of(environment), HERE / script, *arguments]
+    # Only these variables, so that no library finds ambient credentials or a proxy.
+    variables = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONWARNINGS": "ignore", "RUST_LOG": "off", **QUIET}
     pipe = subprocess.PIPE
-    return stack.enter_context(
-        subprocess.Popen(command, cwd=folder, env=environment, text=True, stdin=pipe, stdout=pipe)
-    )
+    return stack.enter_context(subprocess.Popen(command, cwd=folder, env=variables, text=True, stdin=pipe, stdout=pipe))
+
+
+def start_worker(stack: ExitStack, library: Library, wire: str, url: str, *mode: str) -> subprocess.Popen[str]:
+    return start_script(stack, library.environment, "worker.py", library.client, wire, url, *mode)
 
 
 def read_figure(worker: subprocess.Popen[str]) -> float:

@@ -26,10 +26,17 @@ MODELS = {
 }
 EMBEDDING_MODEL = "text-embedding-3-small"
 VECTORS, DIMENSIONS = 256, 1536
+COUNTED_TOKENS = 14
 
 
 def words(count: int) -> list[str]:
     return [f" word{number % 97}" for number in range(count)]
+
+
+def parcels(count: int) -> list[str]:
+    """The pieces of a JSON document that lists `count` parcels."""
+    items = [json.dumps({"number": number, "town": "Malmö"}, ensure_ascii=False) for number in range(count)]
+    return ['{"parcels":[' + items[0], *("," + item for item in items[1:]), "]}"]
 
 
 def sse(document: Json | str, name: str | None = None) -> bytes:
@@ -77,12 +84,17 @@ def openai(pieces: list[str], streamed: bool, tool: bool = False) -> Reply:
     ]
 
 
-def embeddings() -> Json:
+def embeddings(count: int) -> Json:
     numbers = [(place % 97 - 48) / 1100 for place in range(DIMENSIONS)]
     vector = b2a_base64(struct.pack(f"<{DIMENSIONS}f", *numbers), newline=False).decode()
-    data = [{"object": "embedding", "index": index, "embedding": vector} for index in range(VECTORS)]
-    usage = {"prompt_tokens": 12 * VECTORS, "total_tokens": 12 * VECTORS}
+    data = [{"object": "embedding", "index": index, "embedding": vector} for index in range(count)]
+    usage = {"prompt_tokens": 12 * count, "total_tokens": 12 * count}
     return {"object": "list", "model": EMBEDDING_MODEL, "data": data, "usage": usage}
+
+
+def ranking(count: int) -> Json:
+    results = [{"index": index, "relevance_score": 1 / (index + 2)} for index in range(count)]
+    return {"results": results, "usage": {"total_tokens": 12 * count}}
 
 
 def gemini(pieces: list[str], streamed: bool) -> Reply:

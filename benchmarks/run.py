@@ -12,10 +12,13 @@ from harness import Cell, Library, number
 
 MODELBAY = Library("modelbay", "Modelbay", "modelbay")
 FLOOR = Library("floor", "Floor", "floor")
-PYTHON_PEERS = [
+VENDOR_SDKS = [
     Library("openai, aiohttp", "OpenAiOnAiohttp", "openai", ("openai",)),
     Library("openai", "OpenAi", "openai", ("openai",)),
     Library("google-genai", "GoogleGenai", "google-genai", ("gemini",)),
+]
+PYTHON_PEERS = [
+    *VENDOR_SDKS,
     Library("any-llm", "AnyLlm", "any-llm"),
     Library("pydantic-ai", "PydanticAi", "pydantic-ai"),
     Library("LangChain", "LangChain", "langchain"),
@@ -27,15 +30,14 @@ RUST_PEERS = [
     Library("TensorZero", "rust_clients.TensorZero", "tensorzero", ("openai",)),
 ]
 PEERS = [*RUST_PEERS, *PYTHON_PEERS]
-CELLS = [
-    Cell("short call, async (µs)", "acall"),
-    Cell("short call, sync (µs)", "call"),
-    Cell("101 messages, 20 tools, async (µs)", "acall", "long"),
-    Cell("101 messages, 20 tools, sync (µs)", "call", "long"),
-    Cell("200-chunk stream, async (µs)", "astream"),
-    Cell("200-chunk stream, sync (µs)", "stream"),
-    Cell("256 calls in flight (µs)", "acall", callers=256),
-]
+SHORT_ASYNC = Cell("short call, async (µs)", "acall")
+SHORT_SYNC = Cell("short call, sync (µs)", "call")
+LONG_ASYNC = Cell("101 messages, 20 tools, async (µs)", "acall", "long")
+LONG_SYNC = Cell("101 messages, 20 tools, sync (µs)", "call", "long")
+STREAM_ASYNC = Cell("200-chunk stream, async (µs)", "astream")
+STREAM_SYNC = Cell("200-chunk stream, sync (µs)", "stream")
+IN_FLIGHT = Cell("256 calls in flight (µs)", "acall", callers=256)
+CELLS = [SHORT_ASYNC, SHORT_SYNC, LONG_ASYNC, LONG_SYNC, STREAM_ASYNC, STREAM_SYNC, IN_FLIGHT]
 EMBEDDING = Cell("256 vectors of 1,536 (µs)", "aembed", "texts")
 START, MEMORY = "start to first answer (ms)", "peak memory by then (MB)"
 PACKAGES = (
@@ -54,7 +56,7 @@ PACKAGES = (
 
 
 def lead(values: dict[Library, float], peers: list[Library]) -> str:
-    """The best figure of `peers` over modelbay's."""
+    """The best figure of `peers` over modelbay's. A peer that lacks the cell has NaN, which is not above 0."""
     figures = [values[peer] for peer in peers if values.get(peer, 0) > 0]
     return f"{min(figures) / values[MODELBAY]:.2f}x" if figures else "-"
 

@@ -71,12 +71,14 @@ class LiterLlm:
 class TensorZero:
     """Its gateway, embedded in the process."""
 
+    config_file = "tensorzero.toml"
+
     def __init__(self, wire: str, url: str) -> None:
         import tensorzero
 
         self.tensorzero = tensorzero
         self.gateways: dict[str, Any] = {}
-        with open("tensorzero.toml", "w") as file:
+        with open(self.config_file, "w") as file:
             file.write(
                 "[gateway]\nobservability.enabled = false\ndisable_pseudonymous_usage_analytics = true\n"
                 '[models.fast]\nrouting = ["only"]\n[models.fast.providers.only]\ntype = "openai"\n'
@@ -86,8 +88,14 @@ class TensorZero:
     def gateway(self, kind: str, **how: bool) -> Any:
         """Each is made on first use, so that a cold start pays for one only."""
         if kind not in self.gateways:
-            self.gateways[kind] = getattr(self.tensorzero, kind).build_embedded(config_file="tensorzero.toml", **how)
+            self.gateways[kind] = getattr(self.tensorzero, kind).build_embedded(config_file=self.config_file, **how)
         return self.gateways[kind]
+
+    def serve_http(self) -> str:
+        """Start its HTTP gateway on a free loopback port, and return the base URL. The wheel has no command for it."""
+        stores = {"clickhouse_url": None, "postgres_url": None, "valkey_url": None}
+        self.server = self.tensorzero._start_http_gateway(config_file=self.config_file, async_setup=False, **stores)
+        return self.server.base_url
 
     def prepare(self, turns: Turns, tools: list[Json]) -> Arguments:
         arguments = {"model_name": "fast", "input": chat_arguments(turns, [])}

@@ -1,10 +1,13 @@
-"""The other wires and interfaces, and how modelbay's costs grow with its input. Prints Markdown tables."""
+"""The other wires and interfaces, and how modelbay's costs grow with its input. Prints Markdown tables.
+
+Arguments choose among the parts: other_wires, packet_by_packet, bridges and growth.
+"""
 
 from __future__ import annotations
 
 import json
+import math
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,7 +29,7 @@ import modelbay
 if TYPE_CHECKING:
     from replies import Json
 
-CELLS = [run.CELLS[place] for place in (0, 1, 2, 4, 5)]
+CELLS = [run.SHORT_ASYNC, run.SHORT_SYNC, run.LONG_ASYNC, run.STREAM_ASYNC, run.STREAM_SYNC]
 ROUNDS, SECONDS = 5, 0.3
 #: The label, wire and environment, then the clients for our bridge and for the host's own adapter.
 BRIDGES = [
@@ -47,7 +50,7 @@ def other_wires(origin: str) -> None:
 
 
 def packet_by_packet(origin: str) -> None:
-    libraries = [run.MODELBAY, run.FLOOR, *run.PYTHON_PEERS[:3]]
+    libraries = [run.MODELBAY, run.FLOOR, *run.VENDOR_SDKS]
     cells = [Cell("async", "astream"), Cell("sync", "stream")]
     rows = []
     for wire in ("openai", "gemini"):
@@ -66,7 +69,7 @@ def bridges(origin: str) -> None:
         results = harness.cpu_per_call(libraries, wire, f"{origin}/{wire}/burst-200", CELLS, ROUNDS, SECONDS)
         for label, values in results.items():
             ours, theirs = values.values()
-            if ours > 0:
+            if not math.isnan(ours):  # the host lacks this interface
                 rows.append([f"{host}: {label}", number(ours), number(theirs), f"{theirs / ours:.1f}x"])
     print_table(["under a host", "modelbay's bridge", "the host's own", "lead"], rows)
 
@@ -75,7 +78,7 @@ def cpu_ms(work: Callable[[], object]) -> str:
     return number(median(timeit.repeat(work, timer=time.process_time, number=1, repeat=ROUNDS)) * 1e3)
 
 
-def write(folder: str, entries: list[Json]) -> Path:
+def write_catalog(folder: str, entries: list[Json]) -> Path:
     path = Path(folder, "catalog.yaml")
     path.write_text("".join(f"- {json.dumps(entry)}\n" for entry in entries))
     return path
@@ -83,7 +86,9 @@ def write(folder: str, entries: list[Json]) -> Path:
 
 def growth(origin: str, folder: str) -> None:
     def call_ms(wire: str, scenario: str, use: Callable[[modelbay.BaseLlm], object]) -> str:
-        with modelbay.load(write(folder, [clients.catalog_entry(wire, f"{origin}/{wire}/{scenario}")])) as registry:
+        with modelbay.load(
+            write_catalog(folder, [clients.catalog_entry(wire, f"{origin}/{wire}/{scenario}")])
+        ) as registry:
             return cpu_ms(lambda: use(registry.get("fast")))
 
     def image_ms(wire: str, kilobytes: int) -> str:
@@ -94,18 +99,24 @@ def growth(origin: str, folder: str) -> None:
         return call_ms(wire, scenario, lambda llm: list(llm.stream("Go on.")))
 
     def boot_ms(entries: list[Json]) -> str:
-        path = write(folder, entries)
+        path = write_catalog(folder, entries)
         return cpu_ms(lambda: modelbay.load(path).close())
 
+    def reload_ms(entries: list[Json]) -> str:
+        with modelbay.load(write_catalog(folder, entries)) as registry:
+            return cpu_ms(registry.reload)
+
     entry, scales = clients.catalog_entry("openai", origin), (1, 10, 100)
+    catalogs = [[{**entry, "name": f"m{n}"} for n in range(100 * s)] for s in scales]
     tenants = [{**entry, "name": "{tenant}/fast", "tenants": [f"t{n}" for n in range(100 * s)]} for s in scales]
     rows = [
         *([f"image of 100 kB, {wire}", *(image_ms(wire, 100 * s) for s in scales)] for wire in ("openai", "gemini")),
         *([f"stream of 1,000 chunks, {w}", *(stream_ms(w, f"burst-{1000 * s}") for s in scales)] for w in MODELS),
         ["10 kB of streamed tool arguments", *(stream_ms("openai", f"arguments-{10 * s}") for s in scales)],
-        ["boot of 100 entries", *(boot_ms([{**entry, "name": f"m{n}"} for n in range(100 * s)]) for s in scales)],
+        ["boot of 100 entries", *map(boot_ms, catalogs)],
+        ["`reload` of 100 entries", *map(reload_ms, catalogs)],
         ["boot of 100 tenants", *(boot_ms([many]) for many in tenants)],
-        ["a million `registry.get` among 100 names", *(get_ms(write(folder, [many])) for many in tenants)],
+        ["a million `registry.get` among 100 names", *(get_ms(write_catalog(folder, [many])) for many in tenants)],
     ]
     print_table(["CPU (ms)", *(f"size x{scale}" for scale in scales)], rows)
 
@@ -113,21 +124,6 @@ def growth(origin: str, folder: str) -> None:
 def get_ms(path: Path) -> str:
     with modelbay.load(path) as registry:
         return number(min(timeit.repeat("get('t7/fast')", globals={"get": registry.get}, repeat=3)) * 1e3)
-
-
-def command_line(origin: str, folder: str) -> None:
-    write(folder, [clients.catalog_entry("openai", f"{origin}/openai/burst-200")])
-    python = harness.python_of("modelbay")
-
-    def wall_ms(*command: str | Path) -> str:
-        runs = timeit.repeat(
-            lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True), number=1, repeat=9
-        )
-        return number(median(runs) * 1e3)
-
-    commands = ("--help", "providers", "check", "ask fast Hello")
-    rows = [[f"`modelbay {words}`", wall_ms(python.with_name("modelbay"), *words.split())] for words in commands]
-    print_table(["command", "wall time (ms)"], [["`python -c pass`", wall_ms(python, "-c", "pass")], *rows])
 
 
 def main() -> None:
@@ -140,7 +136,6 @@ def main() -> None:
             "packet_by_packet": lambda: packet_by_packet(origin),
             "bridges": lambda: bridges(origin),
             "growth": lambda: growth(origin, folder),
-            "command_line": lambda: command_line(origin, folder),
         }
         for name in sys.argv[1:] or parts:
             parts[name]()

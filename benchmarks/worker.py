@@ -2,6 +2,7 @@
 
 worker.py CLIENT WIRE URL         reads a cell and a duration from each line, and prints CPU seconds per call
 worker.py CLIENT WIRE URL cold    makes one call, then prints its peak memory in MB
+worker.py CLIENT WIRE URL http    prints the URL of the library's HTTP gateway, and serves until standard input closes
 """
 
 from __future__ import annotations
@@ -39,6 +40,7 @@ def long_conversation() -> tuple[Turns, list[Json]]:
 
 
 def cold(client: Client) -> None:
+    """Make one call, and print the peak memory in MB."""
     prepared = client.prepare(*SHORT)
     if hasattr(client, "call"):
         text = client.call(prepared)
@@ -51,7 +53,8 @@ def cold(client: Client) -> None:
         print(next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024, flush=True)
 
 
-def serve(client: Client, streamed_text: str) -> None:
+def measure_cells(client: Client, streamed_text: str) -> None:
+    """Answer each line of standard input with the CPU seconds per call, or with NaN if the library lacks the method."""
     import asyncio
 
     loop = asyncio.new_event_loop()
@@ -96,8 +99,12 @@ if __name__ == "__main__":
     name, wire, url, *mode = sys.argv[1:]
     module, _, name = name.rpartition(".")
     client = getattr(import_module(module or "clients"), name)(wire, url)
-    if mode:
+    if mode == ["cold"]:
         cold(client)
+    elif mode == ["http"]:
+        print(client.serve_http(), flush=True)
+        sys.stdin.read()
     else:
-        serve(client, "".join(words(int(url.rpartition("-")[2]))))
+        chunks = int(url.rpartition("-")[2])  # the URL ends in a scenario, such as burst-200
+        measure_cells(client, "".join(words(chunks)))
     os._exit(0)  # some libraries complain at exit, or wait for their threads
