@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from itertools import islice
+from time import thread_time
 from typing import Any, ClassVar, NamedTuple, Self, get_args
 
 import msgspec
@@ -27,6 +30,15 @@ _SCHEMA_FACTS = {
     *("min_length", "max_length", "actual_length", "field_type", "pattern"),
     *("expected", "expected_schemes", "expected_version", "class", "class_name", "discriminator"),
 }
+_MOST_PATTERNS = 512
+#: A pattern of ten characters can compile to 10 MB. The engine tells no size, but it takes about 4 ms for each MB.
+_MOST_COMPILE_SECONDS = 0.25
+_MOST_MESSAGE_CHARS = 500
+
+#: Each pattern's compiled form, and the seconds that compiling it took.
+_patterns: dict[str, tuple[Callable[[str], object], float]] = {}
+#: The `thread_time` at which the validation in this context is stopped.
+_deadline: ContextVar[float | None] = ContextVar("modelbay_validation_deadline", default=None)
 
 
 class OutputSchema(Value, frozen=True):
@@ -70,11 +82,17 @@ class OutputSchema(Value, frozen=True):
             ) from None
         return _read_type(wanted).output
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str, *, cpu_seconds: float | None = None) -> Any:
         """The validated value.
 
+        Args:
+            text: The reply.
+            cpu_seconds: A limit for the check against a JSON Schema. It is tested between subschemas, so it does not
+                interrupt the match of one pattern.
+
         Raises:
-            InvalidOutputError: It names places and rules in the schema's own words, never in the model's.
+            InvalidOutputError: It does not fit. The message names places and rules, and never quotes the reply.
+            InvalidRequestError: The check went past `cpu_seconds`.
         """
         text = without_fence(text)
         faults: list[tuple[Iterable[str | int], str]]
@@ -89,7 +107,8 @@ class OutputSchema(Value, frozen=True):
             try:
                 value = msgspec.json.decode(text)
                 errors = islice(schema_checker(self.schema, "`output`").iter_errors(value), _MOST_FAULTS)
-                faults = [(error.absolute_path, _schema_rule(error)) for error in errors]
+                with _cpu_limit(cpu_seconds):
+                    faults = [(error.absolute_path, _schema_rule(error)) for error in errors]
             except (msgspec.DecodeError, RecursionError) as error:
                 faults = [((), str(error))]
             if not faults:
@@ -109,7 +128,7 @@ class OutputSchema(Value, frozen=True):
         return len(text) > _QUICK_FOR_TYPE or _read_type(self.source.held).runs_python
 
     def check(self) -> None:
-        """Refuse a broken schema before any tokens are spent on it."""
+        """Raise `InvalidRequestError` for a broken schema, before any tokens are spent on it."""
         if self.source is None:
             schema_checker(self.schema, "`output`")
 
@@ -146,30 +165,89 @@ def schema_checker(schema: Json, what: str) -> Any:
     return cached(None, ("checker", encoded), lambda: _make_checker(msgspec.json.decode(encoded), what), len(encoded))
 
 
+@contextmanager
+def _cpu_limit(seconds: float | None) -> Iterator[None]:
+    """Within the block, a validator raises `InvalidRequestError` once it has used this much CPU time."""
+    token = _deadline.set(None if seconds is None else thread_time() + seconds)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
 def _make_checker(schema: Json, what: str) -> Any:
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
 
-    checker = validators.validator_for(schema, default=Draft202012Validator)
+    draft: Any = validators.validator_for(schema, default=Draft202012Validator)
     try:
-        checker.check_schema(schema)
+        draft.check_schema(schema)
     except SchemaError as error:
         raise InvalidRequestError(f"{what} is no valid JSON Schema at {error.json_path}: {error.message}") from None
     _check_references(schema, what)
-    checker = validators.extend(checker, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
     # An empty registry keeps jsonschema from fetching anything.
-    return checker(schema, registry=Registry())
+    return _extended(draft)(schema, registry=Registry())
+
+
+@cache
+def _extended(draft: Any) -> Any:
+    """A copy of a draft's validator class, with the time checked wherever it enters a subschema."""
+    from jsonschema import validators
+
+    extended = validators.extend(draft, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
+    plain_evolve, plain_descend = extended.evolve, extended.descend
+
+    def evolve(checker: Any, **changes: Any) -> Any:
+        _check_deadline()
+        schema = changes.get("schema", checker.schema)
+        # At a `$schema`, as behind `"$ref": "#"`, jsonschema would go back to its own class.
+        if isinstance(schema, dict) and "$schema" in schema:
+            changes["schema"] = {key: value for key, value in schema.items() if key != "$schema"}
+        return plain_evolve(checker, **changes)
+
+    def descend(checker: Any, *args: Any, **kwargs: Any) -> Any:
+        _check_deadline()
+        errors = plain_descend(checker, *args, **kwargs)
+        return errors if _deadline.get() is None else map(_shortened, errors)
+
+    extended.evolve, extended.descend = evolve, descend
+    return extended
+
+
+def _check_deadline() -> None:
+    deadline = _deadline.get()
+    if deadline is not None and thread_time() > deadline:
+        raise InvalidRequestError(
+            "checking the reply against the schema takes too long. Use fewer unions inside unions, and fewer references"
+        )
+
+
+def _shortened(error: Any) -> Any:
+    """Saves memory: a union's error holds those of all its branches, and each message quotes the whole value."""
+    error.message, error.args, error.context = error.message[-_MOST_MESSAGE_CHARS:], (), []
+    return error
 
 
 def _check_pattern(_checker: object, pattern: str, value: object, _schema: Json) -> Iterator[Exception]:
     from jsonschema import ValidationError
 
-    if isinstance(value, str) and not cached(None, ("pattern", pattern), partial(_matcher, pattern))(value):
+    if isinstance(value, str) and not _matcher(pattern)(value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _matcher(pattern: str) -> Callable[[str], object]:
-    """Python's own engine can take hours over a model's text, so only a lookaround or backreference goes to it."""
+    known = _patterns.get(pattern)
+    if known is None:
+        kept_seconds = [seconds for _, seconds in _patterns.copy().values()]
+        if len(kept_seconds) >= _MOST_PATTERNS or sum(kept_seconds) > _MOST_COMPILE_SECONDS:
+            _patterns.clear()
+        started = thread_time()
+        known = _patterns[pattern] = _compile(pattern), thread_time() - started
+    return known[0]
+
+
+def _compile(pattern: str) -> Callable[[str], object]:
+    """Python's own engine can take hours over a model's text, so it gets only what pydantic's cannot compile."""
     from pydantic_core import SchemaError, SchemaValidator, core_schema
 
     try:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import select
 import socket
 
 import pytest
@@ -21,6 +22,10 @@ def image(url):
 
 def nested(depth):
     return {"items": nested(depth - 1)} if depth else {}
+
+
+def shaped(schema):
+    return {"response_format": {"type": "json_schema", "json_schema": {"name": "n", "schema": schema}}}
 
 
 def connected(gateway, head, body=b""):
@@ -54,7 +59,15 @@ def test_everything_but_health_wants_a_key(gateway, path, key):
         (CHAT, {"model": "plain", "temperature": 0}, "temperature"),
         (CHAT, {"top_k": 5}, "top_k"),
         (CHAT, {"metadata": {"a b": "c"}}, "tag"),
-        (CHAT, {"response_format": {"type": "json_schema", "json_schema": {"schema": nested(200)}}}, "100 levels"),
+        (CHAT, shaped(nested(200)), "100 levels"),
+        (CHAT, shaped({"anyOf": [{}] * 10_000}), "10,000 values"),
+        (CHAT, {"tools": [{"type": "function", "function": {"parameters": {"enum": [0] * 50_000}}}]}, "50,000 values"),
+        (CHAT, shaped({"type": "thing"}), "no valid JSON Schema"),
+        (CHAT, shaped({"patternProperties": {"^(a+)+$": {}}}), "patternProperties"),
+        (CHAT, shaped({"$ref": "#/default", "default": {"pattern": "(?=a)"}}), "lookarounds"),
+        *((CHAT, shaped({"pattern": p}), "slow to check") for p in (r"(a+)+\1", "(?x)a", "[[a](]", r"(a+)+\w{999}")),
+        *((CHAT, shaped({"pattern": p}), "3,000 steps") for p in ("(.?){5000}", "((a{20})[(]){200}", "a{99}?{99}")),
+        (RESPONSES, {"text": {"format": {"type": "json_schema", "schema": {"pattern": "(?!a)"}}}}, "text.format"),
         *(
             (CHAT, image(url), "`url`")
             for url in (
@@ -76,6 +89,30 @@ def test_a_field_that_cannot_be_honoured_is_a_400_that_names_it(gateway, vendor,
     status, text = gateway.send(path, (HI if path == CHAT else {"model": "chat", "input": "Hi"}) | fields)
     assert (status, vendor.requests) == (400, [])
     assert named in json.loads(text)["error"]["message"]
+
+
+@pytest.mark.parametrize(("reply", "status"), [("ab-12", 200), ("a" * 80 + "!", 502)])
+def test_a_reply_is_checked_against_an_ordinary_pattern(gateway, vendor, reply, status):
+    vendor.play(says(json.dumps({"a": {"b": reply}})))
+    properties = {"a": {"$ref": "#"}, "b": {"pattern": r"^(\w+-?)*\d{1,64}$"}}
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "properties": properties}
+    assert gateway.send(CHAT, HI | shaped(schema))[0] == status
+
+
+def test_a_check_that_would_never_end_is_stopped_and_others_are_served_meanwhile(gateway, vendor):
+    vendor.play(says(json.dumps({"a": "x" * 20_000})))
+    unions = {str(level): {"anyOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(40)}
+    schema = {"allOf": [{"$ref": "#/$defs/0"}], "$defs": unions | {"40": False}}
+    with asking(gateway, HI | shaped(schema)) as slow:
+        wait_until(lambda: vendor.requests)
+        served = 0
+        while not select.select([slow], [], [], 0.01)[0]:
+            served += gateway.send("/v1/models", key="narrow")[0] == 200
+        refusal = slow.recv(1000)
+    assert refusal.startswith(b"HTTP/1.1 400")
+    assert b"takes too long" in refusal
+    assert served >= 3
+    assert len(vendor.requests) == 1
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -1,6 +1,5 @@
 """The wrapper: which requests are the same, and which answers are worth keeping."""
 
-import asyncio
 import hashlib
 import json
 import time
@@ -19,6 +18,7 @@ from modelbay import (
     Usage,
     Wrapper,
 )
+from modelbay.wire import in_thread
 
 from ._options import EntryOptions
 from ._store import Kept, Store
@@ -76,7 +76,7 @@ class Cache(Wrapper):
         def parse() -> Any:
             return adapter.parse_output(response, output) if adapter else output.parse(response.text)
 
-        return response.with_value(await asyncio.to_thread(parse) if output.may_be_slow(response.text) else parse())
+        return response.with_value(await in_thread(parse) if output.may_be_slow(response.text) else parse())
 
     async def _keep(self, key: bytes, response: LlmResponse, entry: str) -> None:
         try:

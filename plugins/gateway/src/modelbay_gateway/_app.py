@@ -75,11 +75,14 @@ class Gateway:
 
     async def _generate(self, request: web.BaseRequest, generation: Generation, client: Client) -> web.StreamResponse:
         llm, tags = client.model(generation.fields.model), generation.fields.tags(client)
+        asked = generation.request
+        if generation.response_format is not None:
+            asked = asked.replace(output=await client.schemas.read(generation.response_format, generation.format_param))
         if generation.fields.stream:
-            events = llm.astream(generation.request, tags=tags)
+            events = llm.astream(asked, tags=tags)
             return await relay(request, generation, events, partial(_explain, llm), self.options.client_timeout)
         try:
-            response = await llm.agenerate(generation.request, tags=tags)
+            response = await llm.agenerate(asked, tags=tags)
         except modelbay.CallError as error:
             raise _explain(llm, error) from None
         return await self._reply(request, generation.whole(response))

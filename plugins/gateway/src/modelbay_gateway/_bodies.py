@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from aiohttp import web
@@ -17,7 +17,6 @@ T = TypeVar("T")
 MAX_HELD_BYTES = 256 << 20
 #: A value of a few bytes takes a hundred in memory, so they are counted before they are parsed.
 MAX_VALUES = 1_000_000
-MAX_SCHEMA_DEPTH = 100
 
 _UNKNOWN_FIELD = re.compile(r"unknown field `(.*?)`")
 _PLACE = re.compile(r" - at `\$\.?(.*)`$")
@@ -89,14 +88,3 @@ def convert(node: Json, kind: type[T], place: str = "") -> T:
         raise unsupported(param, "leave it out")
     problem = _PLACE.sub("", problem)[:200]
     raise ApiError(400, f"`{param[:100]}` is wrong: {problem}" if param else problem, param=param[:100] or None)
-
-
-def check_depth(node: Any, param: str) -> None:
-    """Schemas are walked by recursive code."""
-    level = [node]
-    for _ in range(MAX_SCHEMA_DEPTH):
-        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
-        level = [value for container in containers for value in container]
-        if not level:
-            return
-    raise ApiError(400, f"`{param}` is nested over {MAX_SCHEMA_DEPTH} levels deep", param=param)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from modelbay import Delta, FinishReason, LlmResponse, Media, Usage, WebSearch
 from modelbay.wire import Json, encode
 
-from ._bodies import Fields, check_depth, parse
+from ._bodies import Fields, parse
 from ._clients import Client
 from ._errors import ApiError, unsupported
 from ._generation import Generation, GenerationFields, logprob_fields, make_request, runs
@@ -42,6 +42,7 @@ class _ChatFields(GenerationFields, kw_only=True):
 
 class Chat(Generation):
     fields: _ChatFields
+    format_param = "response_format"
 
     def __init__(self, body: bytes, client: Client) -> None:
         self.fields = fields = parse(body, _ChatFields)
@@ -55,12 +56,12 @@ class Chat(Generation):
         for message in fields.messages:
             if message.get("role") == "assistant":
                 message.pop("images", None)  # as this gateway wrote them; no model takes its own back in this form
+        self.response_format = _output(fields.response_format)
         self.request = make_request(
             fields,
             client.sealer.from_chat(fields.messages),
             [*fields.tools, *([] if fields.web_search_options is None else [WebSearch()])],
             tool_choice=fields.tool_choice,
-            output=_output(fields.response_format),
             max_tokens=fields.max_tokens if fields.max_completion_tokens is None else fields.max_completion_tokens,
             top_k=fields.top_k,
             seed=fields.seed,
@@ -126,7 +127,6 @@ def _output(response_format: Json | None) -> Json | None:
         return None
     if response_format.get("type") not in ("json_object", "json_schema"):
         raise unsupported("response_format.type", "it is text, json_object or json_schema")
-    check_depth(response_format, "response_format")
     return response_format
 
 

@@ -10,6 +10,7 @@ from modelbay import BaseLlm, Call, LlmRegistry, Wrapper
 
 from ._errors import ApiError
 from ._options import GatewayOptions
+from ._schemas import SchemaChecker
 from ._signatures import Sealer
 
 _MAX_KEPT_MODELS = 1024
@@ -43,6 +44,7 @@ class Client:
         self.owner = owner
         self.tags = tags
         self.sealer = Sealer(sealing_key, owner)
+        self.schemas = SchemaChecker()
         self._registry = registry
         self._names = frozenset(models)
         self._prefixes = tuple(name[:-1] for name in models if name.endswith("*"))

@@ -9,9 +9,10 @@ import modelbay
 from modelbay import Delta, LlmRequest, LlmResponse, Media, Message, ToolResult
 from modelbay.wire import Json
 
-from ._bodies import Fields, check_depth
+from ._bodies import Fields
 from ._clients import Client
 from ._errors import ApiError, unsupported
+from ._schemas import MAX_TOOL_VALUES, objects_within_limits
 
 _INNER_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc", ".corp", ".home.arpa")
 
@@ -50,11 +51,15 @@ class Generation(ABC):
 
     Attributes:
         fields: The request as the client wrote it.
-        request: The same for modelbay.
+        request: The same for modelbay, but without its `output`, which may be slow to check.
+        response_format: That output, in the form of Chat Completions.
+        format_param: The field that the client wrote it in.
     """
 
     fields: GenerationFields
     request: LlmRequest
+    response_format: Json | None
+    format_param: str
 
     @abstractmethod
     def whole(self, response: LlmResponse) -> Json:
@@ -76,7 +81,7 @@ class Generation(ABC):
 def make_request(fields: GenerationFields, messages: list[Message], tools: list[Any], **more: Any) -> LlmRequest:
     if fields.store:
         raise unsupported("store", "the gateway keeps nothing, so send the whole conversation each time")
-    check_depth(fields.tools, "tools")
+    objects_within_limits(fields.tools, MAX_TOOL_VALUES, "tools")
     for message in messages:
         for part in message.parts:
             for media in part.media if type(part) is ToolResult else [part] if type(part) is Media else ():

@@ -13,7 +13,7 @@ from ._bodies import parse
 from ._clients import Client
 from ._errors import ApiError
 from ._generation import Generation, logprob_fields, runs
-from ._responses_request import ResponsesFields, read_request
+from ._responses_request import ResponsesFields, read_request, response_format_of
 
 _INCOMPLETE = {
     FinishReason.MAX_TOKENS: "max_output_tokens",
@@ -26,10 +26,12 @@ class Responses(Generation):
     """A reply has at most one reasoning item and one message. In a stream, both stay open until the end."""
 
     fields: ResponsesFields
+    format_param = "text.format"
 
     def __init__(self, body: bytes, client: Client) -> None:
         self.fields = parse(body, ResponsesFields)
         self.request = read_request(self.fields, client)
+        self.response_format = response_format_of(self.fields)
         self._client = client
         self._key = os.urandom(12).hex()
         self._created = int(time.time())

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from modelbay import CodeExecution, LlmRequest, WebSearch
 from modelbay.wire import Json
 
-from ._bodies import Fields, check_depth, convert
+from ._bodies import Fields, convert
 from ._clients import Client
 from ._errors import unsupported
 from ._generation import GenerationFields, make_request
@@ -106,7 +106,6 @@ def read_request(fields: ResponsesFields, client: Client) -> LlmRequest:
         client.sealer.from_chat(messages),
         [_tool(tool, f"tools[{index}]") for index, tool in enumerate(fields.tools)],
         tool_choice=_tool_choice(fields.tool_choice),
-        output=_output(fields.text.format if fields.text else {}),
         max_tokens=fields.max_output_tokens,
         reasoning_effort=fields.reasoning.effort if fields.reasoning else None,
         logprobs=(fields.top_logprobs or 0) if wants_logprobs else None,
@@ -174,7 +173,8 @@ def _tool_choice(choice: str | Json | None) -> str | Json | None:
     return {"type": "function", "function": {"name": choice["name"]}}
 
 
-def _output(text_format: Json) -> Json | None:
+def response_format_of(fields: ResponsesFields) -> Json | None:
+    text_format = fields.text.format if fields.text else {}
     kind = text_format.get("type", "text")
     if kind == "text":
         return None
@@ -182,5 +182,4 @@ def _output(text_format: Json) -> Json | None:
         return {"type": kind}
     if kind != "json_schema":
         raise unsupported("text.format.type", "it is text, json_object or json_schema")
-    check_depth(text_format, "text.format")
     return {"type": kind, "json_schema": {key: value for key, value in text_format.items() if key != "type"}}
