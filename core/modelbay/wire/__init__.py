@@ -17,6 +17,7 @@ from ._reader import MISREAD, parse_json
 from ._renames import Place, Renames, holds, is_text
 from ._schemas import SchemaPath, cached_rewrite, follow_ref, inline_root, map_subschemas, move_refs
 from ._shapes import ResponseShape
+from ._single_flight import SingleFlight
 from ._sse import Event, Framing, SseParser
 from ._text_files import files_as_text
 from ._trace import Exchange, NotSentError, trace
@@ -48,6 +49,7 @@ __all__ = [
     "Reply",
     "ResponseShape",
     "SchemaPath",
+    "SingleFlight",
     "SseParser",
     "ToolBlock",
     "Transport",

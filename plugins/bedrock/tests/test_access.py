@@ -3,12 +3,14 @@ import logging
 import subprocess
 import sys
 import threading
+from unittest.mock import Mock
 
 import pytest
 from botocore.session import Session
 
 from modelbay import AuthenticationError, CatalogError, ModelNotFoundError
 from modelbay.testing import Canned
+from modelbay.wire import in_thread
 from support.bedrock_checks import faults_in, signed_by
 from support.bedrock_replies import answering, refusal, reply, text
 
@@ -97,6 +99,37 @@ async def test_the_chain_is_walked_once_off_the_loop_and_not_at_boot(bedrock, ve
     assert not threads
     await asyncio.gather(*(llm.agenerate("Hi") for _ in range(50)))
     assert len(threads) == 1 and threads != [threading.get_ident()]
+
+
+async def test_a_chain_that_hangs_leaves_the_loops_threads_free_for_dns(bedrock, use_key, monkeypatch):
+    asked, released, get_credentials = threading.Event(), threading.Event(), Session.get_credentials
+
+    def hang(session):
+        asked.set()
+        released.wait()
+        return get_credentials(session)
+
+    monkeypatch.setattr(Session, "get_credentials", hang)
+    use_key("AKIDFIRST")
+    llm = bedrock(opts=CHAIN)
+    calls = asyncio.gather(*(llm.agenerate("Hi") for _ in range(50)))
+    try:
+        async with asyncio.timeout(10):
+            await in_thread(asked.wait)
+            assert await asyncio.get_running_loop().getaddrinfo("127.0.0.1", 80)
+    finally:
+        released.set()
+    assert {response.text for response in await calls} == {"Hello"}
+
+
+async def test_a_lookup_that_gets_no_thread_does_not_hold_up_the_next(bedrock, use_key, monkeypatch):
+    use_key("AKIDFIRST")
+    llm = bedrock(opts=CHAIN)
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("can't start new thread")))
+        with pytest.raises(Exception, match="start new thread"):
+            await llm.agenerate("Hi")
+    assert (await llm.agenerate("Hi")).text == "Hello"
 
 
 def test_an_empty_chain_is_a_clear_error_that_is_not_kept(bedrock, use_key):

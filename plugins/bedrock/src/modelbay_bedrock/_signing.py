@@ -1,7 +1,5 @@
 """AWS credentials and Signature Version 4. Imported only by entries that sign."""
 
-import asyncio
-import threading
 from time import gmtime, monotonic, strftime
 from typing import Any
 
@@ -10,7 +8,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import ReadOnlyCredentials
 
 from modelbay import AuthenticationError, CallError, ConnectionFailedError
-from modelbay.wire import Auth
+from modelbay.wire import Auth, SingleFlight
 
 from ._options import BedrockOptions
 
@@ -24,7 +22,7 @@ class Signer(Auth):
     def __init__(self, options: BedrockOptions, proxy: str | None) -> None:
         self._options = options
         self._proxy = proxy
-        self._lock = threading.Lock()
+        self._lookup: SingleFlight[Any] = SingleFlight()
         self._source: Any = None
         #: When the chain was last asked, and the keys or the error that it gave.
         self._found: tuple[float, Any] = (float("-inf"), None)
@@ -63,21 +61,18 @@ class Signer(Auth):
             return ReadOnlyCredentials(options.access_key_id.reveal(), options.secret_access_key.reveal(), token)
         found_at, found = self._found
         if isinstance(found, CallError) or monotonic() - found_at > _REUSE_SECONDS:
-            found = await asyncio.to_thread(self._find, monotonic())
-        if isinstance(found, CallError):
-            raise type(found)(found.message)
+            found = await self._lookup.run(self._find)
         return found
 
-    def _find(self, asked_at: float) -> Any:
-        """Calls that wait together share one outcome. A later call tries again after a failure."""
-        with self._lock:
-            found_at, found = self._found
-            if found_at < asked_at:
-                found = self._ask_chain()
-                self._found = (monotonic(), found)
-            return found
+    def _find(self) -> Any:
+        found = self._ask_chain()
+        self._found = (monotonic(), found)
+        if isinstance(found, CallError):
+            raise found
+        return found
 
     def _ask_chain(self) -> Any:
+        """The keys, or an error: returned, not raised, so that it has none of botocore's frames, which hold keys."""
         from botocore import exceptions
         from botocore.config import Config
         from botocore.session import Session

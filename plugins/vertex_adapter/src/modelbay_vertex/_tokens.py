@@ -1,14 +1,9 @@
 """Access tokens: one refresh, on a thread of its own, however many calls, threads and loops wait for it."""
 
-import asyncio
-import copy
 import json
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC
 from functools import cached_property
 from pathlib import Path
@@ -16,51 +11,26 @@ from time import monotonic, time
 from typing import Any
 
 from modelbay import AuthenticationError, SecretDocument
-from modelbay.wire import Json, in_thread
+from modelbay.wire import Json, SingleFlight
 
 #: How long before its end a token is replaced, so that none ends on its way to the server.
 _MARGIN_SECONDS = 225
 _SECRET_FIELDS = ("private_key", "client_secret", "refresh_token")
 
 
-@dataclass(frozen=True)
 class _Token:
-    headers: dict[str, str] = field(repr=False)
-    #: On the monotonic clock.
-    good_until: float
+    """The headers that carry a token, and when it must be replaced, on the monotonic clock."""
 
-
-class _Refresh:
-    """One request for a token, which calls on any loop can wait for.
-
-    It is no `concurrent.futures.Future`, whose lock gevent replaces with one that cannot be shared between threads.
-    """
-
-    def __init__(self) -> None:
-        self._outcome: _Token | Exception | None = None
-        self._waiting: list[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = []
-
-    def end(self, outcome: _Token | Exception) -> None:
-        self._outcome = outcome
-        for loop, ended in self._waiting:
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(ended.set)
-
-    async def token(self) -> _Token:
-        ended = asyncio.Event()
-        self._waiting.append((asyncio.get_running_loop(), ended))
-        while self._outcome is None:
-            await ended.wait()
-        if isinstance(self._outcome, Exception):
-            # Each call writes its own attempts on its error.
-            raise copy.copy(self._outcome)
-        return self._outcome
+    def __init__(self, headers: dict[str, str], good_until: float) -> None:
+        self.headers = headers
+        self.good_until = good_until
 
 
 class TokenSource:
-    """Tokens from a credentials file or, without one, from Google's default chain.
+    """Google access tokens, each kept until shortly before it expires.
 
-    It takes no lock, so a forked child cannot inherit one that is held.
+    Args:
+        file: A credentials file, or `None` for Google's default chain.
     """
 
     def __init__(self, file: SecretDocument | None) -> None:
@@ -70,7 +40,7 @@ class TokenSource:
         self._token = _Token({}, -math.inf)
         #: When the token before this one was last handed out.
         self._replaced_at = -math.inf
-        self._refreshes: dict[int, _Refresh] = {}
+        self._refreshing: SingleFlight[_Token] = SingleFlight()
         self._issued: deque[str] = deque(maxlen=8)
         self._file_secrets: tuple[str, ...] = ()
 
@@ -96,16 +66,19 @@ class TokenSource:
         return None
 
     async def headers(self, ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> dict[str, str]:
-        """The headers that carry a good token. A refresh goes through the given authorities and proxy."""
+        """The headers that carry a valid token, which is fetched first if need be.
+
+        Args:
+            ca_bundle: The authorities to trust for the token server, or `None` for the system's.
+            proxy_for: Gives the proxy for the token server's URL.
+
+        Raises:
+            CallError: No token could be had. The next call tries again.
+        """
         token = self._token
-        if monotonic() < token.good_until:
-            return token.headers
-        mine = _Refresh()
-        refresh = self._refreshes.setdefault(os.getpid(), mine)
-        if refresh is mine:
-            # The thread goes on if this call is cancelled, so one caller's timeout fails no other.
-            await in_thread(lambda: mine.end(self._refresh(ca_bundle, proxy_for)))
-        return (await refresh.token()).headers
+        if monotonic() >= token.good_until:
+            token = await self._refreshing.run(lambda: self._refresh(ca_bundle, proxy_for))
+        return token.headers
 
     def refused(self, sent_at: float) -> None:
         """Drop the token that a request begun at `sent_at` used, unless it has been replaced already."""
@@ -116,16 +89,11 @@ class TokenSource:
     def values_to_redact(self) -> tuple[str, ...]:
         return (*self._issued, *self._file_secrets)
 
-    def _refresh(self, ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> _Token | Exception:
-        try:
-            # Another refresh may have ended since the caller looked.
-            if monotonic() >= self._token.good_until:
-                token = self._fetch(ca_bundle, proxy_for)
-                self._replaced_at, self._token = self._token.good_until, token
-        except Exception as error:
-            return error
-        finally:
-            del self._refreshes[os.getpid()]
+    def _refresh(self, ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> _Token:
+        # Another refresh may have ended since the caller looked.
+        if monotonic() >= self._token.good_until:
+            token = self._fetch(ca_bundle, proxy_for)
+            self._replaced_at, self._token = self._token.good_until, token
         return self._token
 
     def _fetch(self, ca_bundle: Path | None, proxy_for: Callable[[str], str | None]) -> _Token:
