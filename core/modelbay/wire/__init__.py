@@ -15,7 +15,17 @@ from ._json_lines import JsonLines
 from ._options import HttpOptions, HttpUrl
 from ._reader import MISREAD, parse_json
 from ._renames import Place, Renames, holds, is_text
-from ._schemas import SchemaPath, cached_rewrite, follow_ref, inline_root, map_subschemas, move_refs
+from ._schemas import (
+    SchemaPath,
+    cached_rewrite,
+    follow_ref,
+    inline_root,
+    map_subschemas,
+    move_refs,
+    schema_instruction,
+    with_instruction,
+    wrap_schema,
+)
 from ._shapes import ResponseShape
 from ._single_flight import SingleFlight
 from ._sse import Event, Framing, SseParser
@@ -73,6 +83,7 @@ __all__ = [
     "read_body",
     "reported_status",
     "required",
+    "schema_instruction",
     "seconds",
     "split_system",
     "start_thread",
@@ -80,4 +91,6 @@ __all__ = [
     "translate_settings",
     "unknown_keys",
     "vendor_error",
+    "with_instruction",
+    "wrap_schema",
 ]

@@ -1,12 +1,13 @@
-"""Walking a JSON Schema, for adapters that rewrite one into their vendor's dialect."""
+"""Helpers for adapters that rewrite a JSON Schema into their vendor's dialect, or ask for it in words."""
 
 from collections.abc import Callable, Container
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from modelbay._values import InvalidRequestError, Json, cached, encode
+from modelbay._values import InvalidRequestError, Json, LlmRequest, Message, cached, encode
 
+from ._history import split_system
 from ._reader import MISREAD, parse_json
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ _SINGLE = frozenset(
     {"items", "additionalItems", "unevaluatedItems", "contains", "not", "if", "then", "else"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 )
+_DEFINITIONS = ("$defs", "definitions")
 
 
 class SchemaPath(NamedTuple):
@@ -113,7 +115,7 @@ def _invalid(problem: str) -> InvalidRequestError:
 
 
 def follow_ref(root: Json, reference: str) -> Json | None:
-    """The schema that a `$ref` points at within `root`, or `None` if there is none."""
+    """The schema that a `$ref` points at within `root`: `{}` for `true` or `false`, and `None` if there is none."""
     start, *steps = unquote(reference).split("/")
     node: Any = root
     try:
@@ -121,11 +123,49 @@ def follow_ref(root: Json, reference: str) -> Json | None:
             node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
     except (LookupError, TypeError, ValueError):
         return None
-    return None if start != "#" else node if isinstance(node, dict) else {}
+    if start != "#":
+        return None
+    return node if isinstance(node, dict) else {}
 
 
 def inline_root(schema: Json) -> Json:
-    """`schema` with an object at its root where it had a `$ref`, as a recursive model's does and vendors refuse."""
+    """`schema` with a `$ref` at its root replaced by its target. Recursive models have one, and vendors refuse it."""
     reference = schema.get("$ref")
     target = follow_ref(schema, reference) if isinstance(reference, str) else None
     return schema if target is None else target | {key: value for key, value in schema.items() if key != "$ref"}
+
+
+def wrap_schema(schema: Json, name: str) -> Json:
+    """An object whose one required property, `name`, has `schema`, for a vendor that wants an object at the root.
+
+    Definitions stay at the root. A schema that refers to itself becomes a definition too, since some vendors
+    refuse a reference to a property.
+    """
+    outer = {key: schema[key] for key in (*_DEFINITIONS, "$schema", "$id") if key in schema}
+    inner = {key: value for key, value in schema.items() if key not in outer}
+    definition = "Value"
+    while definition in outer.get("$defs", {}):
+        definition += "_"
+
+    def moved(reference: str) -> str:
+        start, *steps = reference.split("/")
+        if start != "#" or (steps and steps[0] in _DEFINITIONS):
+            return reference
+        return f"#/$defs/{definition}{reference[1:]}"
+
+    if move_refs(schema, moved) != schema:
+        outer["$defs"] = {**outer.get("$defs", {}), definition: inner}
+        inner = {"$ref": "#"}  # which `moved` points at the new definition
+    return move_refs({**outer, "type": "object", "properties": {name: inner}, "required": [name]}, moved)
+
+
+def schema_instruction(schema: Json) -> str:
+    """System text that asks for an answer in `schema`, for a model that cannot be held to one."""
+    written = encode(schema).decode()
+    return f"Give your final answer as JSON only, with no code fence. It must fit this JSON Schema:\n{written}"
+
+
+def with_instruction(request: LlmRequest, instruction: str) -> LlmRequest:
+    """A copy of `request` with `instruction` as a system message, after the leading ones."""
+    leading, rest = split_system(request.messages)
+    return request.replace(messages=(*leading, Message.system(instruction), *rest))

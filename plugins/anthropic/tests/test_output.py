@@ -140,6 +140,7 @@ Loose = create_model("Loose", **{f"field{n}": (int, 0) for n in range(25)})
         (dict[str, Any], {"value": 1}, True),
         (Cat | Notes, {"kind": "cat"}, True),
         (NESTED_LISTS, [[], [[]]], True),
+        ({"$id": "urn:notes", **OutputSchema.of(list[Notes]).schema}, [{"by_day": {}}], True),
         (OutputSchema({"type": "object"}, strict=False), {"any": "thing"}, True),
     ],
 )

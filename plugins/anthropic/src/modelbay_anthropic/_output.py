@@ -9,7 +9,6 @@ from modelbay import (
     FinishReason,
     LlmRequest,
     LlmResponse,
-    Message,
     OutputSchema,
     Part,
     Text,
@@ -23,8 +22,9 @@ from modelbay.wire import (
     encode,
     inline_root,
     map_subschemas,
-    move_refs,
-    split_system,
+    schema_instruction,
+    with_instruction,
+    wrap_schema,
 )
 
 from ._claude import asks_to_think
@@ -33,7 +33,6 @@ from ._profile import ClaudeProfile
 from ._schema import closed_schema, is_object
 
 _WRAPPER = "value"
-_DEFINITIONS = ("$defs", "definitions")
 _NOT_FOR_A_ROOT = frozenset({"$ref", "anyOf", "oneOf", "allOf", "not", "enum", "const", "if"})
 
 
@@ -53,8 +52,7 @@ class OutputPlan:
             return
         self.request = request.replace(output=None)
         if profile.output_mode == "prompt":
-            schema = encode(output.schema).decode()
-            self._instruct(f"Answer with only JSON, and no code fence. It must fit this JSON Schema:\n{schema}")
+            self.request = with_instruction(self.request, schema_instruction(output.schema))
         elif request.tool_choice in (None, "auto", "none"):  # otherwise the reply is a call to the caller's tool
             self._offer_tool(output, profile)
 
@@ -80,11 +78,8 @@ class OutputPlan:
         can_force = profile.forced_tools and not (may_think or request.vendor_tools or request.extra)
         self.request = request.replace(tools=(*request.tools, tool), tool_choice="required" if can_force else None)
         if not can_force:
-            self._instruct(f"Give your final answer by calling the tool {name}, and never as text.")
-
-    def _instruct(self, instruction: str) -> None:
-        leading, rest = split_system(self.request.messages)
-        self.request = self.request.replace(messages=(*leading, Message.system(instruction), *rest))
+            instruction = f"Give your final answer by calling the tool {name}, and never as text."
+            self.request = with_instruction(self.request, instruction)
 
     def _as_text(self, response: LlmResponse) -> LlmResponse:
         """A reply that never calls the tool is left as it is, and its text is validated like any other."""
@@ -169,12 +164,4 @@ def _as_parameters(schema: Json) -> tuple[Json, bool]:
     root = inline_root(schema)
     if root.get("type") == "object" and root.get("properties") and _NOT_FOR_A_ROOT.isdisjoint(root):
         return root, False
-
-    def moved(reference: str) -> str:
-        is_definition = reference.startswith(("#/$defs/", "#/definitions/"))
-        is_pointer = reference == "#" or reference.startswith("#/")
-        return f"#/properties/{_WRAPPER}{reference[1:]}" if is_pointer and not is_definition else reference
-
-    inner = move_refs(schema, moved)
-    definitions = {key: inner.pop(key) for key in _DEFINITIONS if key in inner}
-    return {"type": "object", "properties": {_WRAPPER: inner}, "required": [_WRAPPER], **definitions}, True
+    return wrap_schema(schema, _WRAPPER), True

@@ -12,7 +12,6 @@ from ._chat_shape import SIGNATURE_FIELDS, ChatShape
 from ._grounding import add_vendor_tools, put
 from ._hosts import CHAT_PATH
 from ._llm import FamilyLlm, file_name, result_text
-from ._output import with_instruction
 
 _AUDIO_FORMATS = {"wav": "wav", "x-wav": "wav", "wave": "wav", "mpeg": "mp3", "mp3": "mp3"}
 
@@ -42,8 +41,7 @@ class ChatLlm(FamilyLlm):
         return {**self.setting_names, "max_tokens": profile.max_tokens_field, "logprobs": None, **profile.setting_names}
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
-        if request.output is not None and not self.enforces_schemas:
-            request = with_instruction(request, self.sent_schema(request.output).schema)
+        request = self.with_schema_instruction(request)
         body = {"model": self.model, "messages": self._messages(request), **self._settings(request)}
         if request.tools:
             body["tools"] = [{"type": "function", "function": self.function(tool)} for tool in request.tools]

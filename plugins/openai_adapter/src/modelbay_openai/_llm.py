@@ -28,7 +28,7 @@ from modelbay import (
     Tool,
     ToolResult,
 )
-from modelbay.wire import HttpLlm, Json, path_segment
+from modelbay.wire import HttpLlm, Json, path_segment, schema_instruction, with_instruction
 
 from ._errors import post
 from ._hosts import Host
@@ -189,6 +189,12 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         schema = rewritten.strict_schema("the output") if strict else rewritten.source
         shows = rewritten.wrapped or (strict and rewritten.adds_nulls)
         return _SentSchema(schema, strict, rewritten if shows else None)
+
+    def with_schema_instruction(self, request: LlmRequest) -> LlmRequest:
+        """`request`, with its output's schema in the system text if the server cannot enforce one."""
+        if request.output is None or self.enforces_schemas:
+            return request
+        return with_instruction(request, schema_instruction(self.sent_schema(request.output).schema))
 
     def json_schema(self, output: OutputSchema) -> Json:
         """The declaration of structured output, without its `type`."""

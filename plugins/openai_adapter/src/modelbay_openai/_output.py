@@ -1,22 +1,15 @@
-"""Asks for structured output in a form that the server takes, and gives the answer back in the caller's schema."""
+"""Undoes the rewrite of a schema, so that the caller gets the answer in its own."""
 
 import re
 
 from pydantic import JsonValue
 
-from modelbay import InvalidOutputError, LlmRequest, LlmResponse, Message, OutputSchema, Text, ToolCall
-from modelbay.wire import Json, encode, split_system
+from modelbay import InvalidOutputError, LlmResponse, OutputSchema, Text, ToolCall
+from modelbay.wire import encode
 
 from ._strict import WRAPPER, Rewrite
 
 _WRAPPER_START = re.compile(rf'\s*\{{\s*"{WRAPPER}"\s*:\s*')
-
-
-def with_instruction(request: LlmRequest, schema: Json) -> LlmRequest:
-    """For a server that cannot enforce a schema, so that the model must be told."""
-    instruction = f"Give your final answer as JSON only, which must fit this JSON Schema:\n{encode(schema).decode()}"
-    leading, rest = split_system(request.messages)
-    return request.replace(messages=(*leading, Message.system(instruction), *rest))
 
 
 def is_answer(part: object) -> bool:

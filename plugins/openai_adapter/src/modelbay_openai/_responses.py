@@ -8,7 +8,6 @@ from modelbay.wire import Json, ResponseShape, encode, required, translate_setti
 
 from ._grounding import add_vendor_tools, put
 from ._llm import FamilyLlm, file_name, result_text
-from ._output import with_instruction
 from ._responses_shape import ResponsesShape
 
 _SETTING_NAMES = {
@@ -41,8 +40,7 @@ class ResponsesLlm(FamilyLlm):
         for name in _CHAT_SETTINGS:
             if getattr(request, name) not in (None, ()):
                 raise CapabilityError(f"the Responses API has no `{name}`; leave it out, or set the option `api: chat`")
-        if request.output is not None and not self.enforces_schemas:
-            request = with_instruction(request, self.sent_schema(request.output).schema)
+        request = self.with_schema_instruction(request)
         body = {
             "model": self.model,
             "input": self._input(request.messages),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from modelbay import CapabilityError
-from modelbay.wire import Json, SchemaPath, cached_rewrite, encode, follow_ref, inline_root, map_subschemas, move_refs
+from modelbay.wire import Json, SchemaPath, cached_rewrite, encode, follow_ref, inline_root, map_subschemas, wrap_schema
 
 #: The one property of the object that is put round a schema of another type.
 WRAPPER = "value"
@@ -63,7 +63,7 @@ def rewrite(schema: Json) -> Rewrite:
     source = inline_root(_with_items(schema, SchemaPath()))
     wrapped = source.get("type", "object" if "properties" in source else None) != "object"
     if wrapped:
-        source = _wrap(source)
+        source = wrap_schema(source, WRAPPER)
     walk = _StrictWalk(source)
     try:
         return Rewrite(walk.run(), None, source, wrapped, walk.adds_nulls)
@@ -82,25 +82,6 @@ def _with_items(node: Any, path: SchemaPath) -> Any:
         return node
     node = map_subschemas(node, path, _with_items)
     return {**node, "items": node.get("items", {})} if "array" in _types(node) else node
-
-
-def _wrap(schema: Json) -> Json:
-    """References to the old root would point into a property, which strict mode refuses, so they get a definition."""
-    outer = {key: schema[key] for key in (*_DEFINITIONS, "$schema") if key in schema}
-    inner = {key: value for key, value in schema.items() if key not in outer}
-    name = "Value"
-    while name in outer.get("$defs", {}):
-        name += "_"
-
-    def moved(reference: str) -> str:
-        steps = reference.split("/")
-        is_inner = steps[0] == "#" and not set(steps[1:2]) & set(_DEFINITIONS)
-        return f"#/$defs/{name}{reference[1:]}" if is_inner else reference
-
-    if move_refs(schema, moved) != schema:
-        outer["$defs"] = {**outer.get("$defs", {}), name: inner}
-        inner = {"$ref": "#"}
-    return move_refs({**outer, "type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER]}, moved)
 
 
 class _StrictWalk:

@@ -19,7 +19,7 @@ from modelbay import (
     ToolResult,
     WebSearch,
 )
-from modelbay.wire import Json, encode
+from modelbay.wire import Json, schema_instruction
 
 from ._profile import GeminiProfile
 from ._schemas import output_schema, parameters_schema
@@ -39,7 +39,7 @@ def generate_body(request: LlmRequest, profile: GeminiProfile, config: Json, *, 
         config["responseMimeType"] = "application/json"
         schema = output_schema(request.output.schema)
         if schema is None:
-            system.append({"text": f"Answer with JSON that fits this schema: {encode(request.output.schema).decode()}"})
+            system.append({"text": schema_instruction(request.output.schema)})
         else:
             config["responseJsonSchema"] = schema
     body: Json = {"contents": contents}
