@@ -93,11 +93,12 @@ BLANK = {"title": "t", "floor": None, "note": None}
             Pets(pets=[Dog(kind="dog", age=None), Cat(kind="cat")]),
         ),
         (list[Address], {"value": [BLANK]}, [Address(title="t", note=None)]),
+        (list[Cat] | list[Address], {"value": [BLANK]}, [Address(title="t", note=None)]),
         (int, {"value": 7}, 7),
         ({"type": "array", "items": {"$ref": "#"}}, {"value": [[], [[]]]}, [[], [[]]]),
         (record(a={"enum": ["x"]}, b={"type": ["string", "null"]}), {"a": None, "b": None}, {"b": None}),
     ],
-    ids=["nested", "recursive", "union", "list", "number", "recursive list", "plain schema"],
+    ids=["nested", "recursive", "union", "list", "union of lists", "number", "recursive list", "plain schema"],
 )
 def test_output_is_strict_and_comes_back_as_asked(model, ask, api, output, written, value):
     declared, found = ask(output, written, model(api=api))

@@ -51,6 +51,13 @@ def test_deepseek_gets_reasoning_with_every_call_and_a_switch_to_turn_it_off(mod
     assert "reasoning_effort" not in body
 
 
+def test_a_renamed_setting_is_left_out_where_it_has_no_meaning(model, sent):
+    names = {"stop": "options.stop", "reasoning_effort": "reasoning.effort", "parallel_tool_calls": "parallel"}
+    llm = model("deepseek", keys={"profile": {"setting_names": names}})
+    body = sent(llm, stop=[], reasoning_effort="none", parallel_tool_calls=True, official=False)
+    assert body.keys() == {"model", "messages", "thinking"}
+
+
 def test_an_effort_that_the_model_lacks_is_refused(model):
     with pytest.raises(modelbay.CapabilityError, match="one of low, medium"):
         model("openai", "gpt-6.2-astra").generate("Hi", reasoning_effort="none")

@@ -49,9 +49,6 @@ class ChatLlm(FamilyLlm):
                 body["tool_choice"] = {"type": "function", "function": {"name": forced}}
             elif request.tool_choice:
                 body["tool_choice"] = request.tool_choice
-        else:
-            # Without tools it has no meaning, and is refused.
-            body.pop("parallel_tool_calls", None)
         if request.vendor_tools:
             add_vendor_tools(body, request.vendor_tools, self.tool_forms)
         if request.output is not None and self.enforces_schemas:
@@ -70,13 +67,21 @@ class ChatLlm(FamilyLlm):
     def _settings(self, request: LlmRequest) -> Json:
         self.check_effort(request.reasoning_effort)
         profile = self.profile
-        fields: Json = {}
-        for path, value in translate_settings(request, self._names).items():
-            put(fields, path, value)
+        turns_reasoning_off = request.reasoning_effort == "none" and (
+            bool(profile.reasoning_off) or self.capabilities.reasoning is False
+        )
+        # A setting whose name is `None` is not sent.
+        names = self._names
         if request.stop == ():
-            del fields["stop"]
-        if request.reasoning_effort == "none" and (profile.reasoning_off or self.capabilities.reasoning is False):
-            del fields["reasoning_effort"]
+            names = names | {"stop": None}
+        if request.parallel_tool_calls is not None and not request.tools:  # which the vendor would refuse
+            names = names | {"parallel_tool_calls": None}
+        if turns_reasoning_off:
+            names = names | {"reasoning_effort": None}
+        fields: Json = {}
+        for path, value in translate_settings(request, names).items():
+            put(fields, path, value)
+        if turns_reasoning_off:
             fields |= profile.reasoning_off
         if request.logprobs is not None:
             fields["logprobs"] = max(request.logprobs, 1) if profile.logprobs_as_count else True

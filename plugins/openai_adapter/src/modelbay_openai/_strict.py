@@ -186,11 +186,11 @@ def _gains_null(name: str, owner: Json, root: Json) -> bool:
 def _restore(value: Any, node: Json, root: Json) -> Any:
     if type(value) not in (dict, list):
         return value
-    for branch in _branches(node, root):
-        if not _may_be(value, branch):
-            continue
-        if type(value) is list:
-            return [_restore(item, branch.get("items", {}), root) for item in value]
+    branches = [branch for branch in _branches(node, root) if _may_be(value, branch)]
+    if type(value) is list:
+        items = {"anyOf": [branch.get("items", {}) for branch in branches]}
+        return [_restore(item, items, root) for item in value]
+    for branch in branches:
         properties = branch.get("properties", {})
         kept = {
             name: item
