@@ -9,7 +9,13 @@ from ._drift import drift
 
 
 class Place(NamedTuple):
-    """An object of the protocol: its keys, and how to recognise the value of each answer field."""
+    """An object of the protocol.
+
+    Attributes:
+        path: Where it is in a reply, for errors: `choices[0].`, with the dot, or "" for the root.
+        known: The keys that are not to be taken for a renamed field.
+        answers: For each field that carries the answer, a test that recognises its value under another key.
+    """
 
     path: str
     known: Set[str]
@@ -26,11 +32,13 @@ class Renames:
     """
 
     def __init__(self) -> None:
+        # Keyed by path, field and unknown key. The field was absent, was null, or stood beside that key.
         self._suspects: dict[tuple[str, str, str], DriftError] = {}
         self._beside_null: dict[tuple[str, str, str], DriftError] = {}
         self._cleared: set[tuple[str, str, str]] = set()
 
     def watch(self, node: Json, place: Place) -> None:
+        """Note the unknown keys of `node`, an object of the kind that `place` describes."""
         for key in node.keys() - place.known:
             for field, resembles in place.answers.items():
                 pair = place.path, field, key
@@ -42,7 +50,14 @@ class Renames:
                     found[pair] = drift(place.path + field, f"is missing, and {key[:40]!r} may replace it", node)
 
     def check(self, *, answered: bool) -> None:
-        """Raise at the first suspect. A field that is null counts as present if the reply has `answered`."""
+        """Give the verdict, once the whole reply has been watched.
+
+        Args:
+            answered: Whether the reply has an answer. If so, a field that is null counts as present.
+
+        Raises:
+            DriftError: A field seems to have been renamed.
+        """
         suspects = self._suspects | self._beside_null
         for pair, error in suspects.items():
             if pair not in self._cleared and not (answered and pair in self._beside_null):
@@ -50,6 +65,7 @@ class Renames:
 
 
 def is_text(value: object) -> bool:
+    """Whether `value` is a string that is not empty."""
     return type(value) is str and bool(value)
 
 

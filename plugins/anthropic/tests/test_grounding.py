@@ -4,6 +4,7 @@ from modelbay import (
     CapabilityError,
     Citation,
     CodeExecution,
+    DriftError,
     Media,
     Message,
     ServerError,
@@ -47,6 +48,15 @@ def test_the_tools_are_declared(sent):
     ]
     with pytest.raises(CapabilityError, match="not both"):
         sent(tools=[WebSearch(allowed_domains=["a.org"], blocked_domains=["b.org"])])
+
+
+def test_renamed_citations_are_drift_and_not_lost(claude, vendor):
+    vendor.play(Canned.json(message(text("far north") | {"sources": [CITED]})))
+    with pytest.raises(DriftError, match="'sources' may replace it"):
+        claude().generate("Hi")
+    vendor.play(streamed(around(start(0, text("far north")), delta(0, "sources_delta", citation=CITED))))
+    with pytest.raises(DriftError, match="unknown type"):
+        list(claude().stream("Hi"))
 
 
 def test_a_paused_turn_goes_on_and_is_one_answer(claude, vendor, ask):

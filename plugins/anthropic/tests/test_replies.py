@@ -112,6 +112,11 @@ def test_a_refusal_needs_no_output_count(claude, vendor, ask):
     assert (response.finish_reason, response.usage) == (FinishReason.SAFETY, Usage(10))
 
 
+def test_new_metadata_does_not_turn_a_refusal_without_counts_into_drift(claude, vendor):
+    vendor.play(Canned.json(message(stop="refusal") | {"usage": None, "policy": {"name": "new"}}))
+    assert claude().generate("Hi").finish_reason is FinishReason.SAFETY
+
+
 def test_long_cache_writes_and_compaction_are_counted(claude, vendor, ask):
     writes = {"cache_creation_input_tokens": 30, "cache_creation": {"ephemeral_1h_input_tokens": 20}}
     iterations = [{"type": "compaction", "input_tokens": 1000, "output_tokens": 100}, {"type": "message", **USAGE}]

@@ -1,6 +1,7 @@
 import pytest
 
-from modelbay import CapabilityError, Citation, CodeExecution, Media, Message, WebSearch
+from modelbay import CapabilityError, Citation, CodeExecution, DriftError, Media, Message, WebSearch
+from modelbay.testing import Canned
 from support.bedrock_checks import faults_in
 from support.bedrock_replies import answering, reply, text
 
@@ -36,6 +37,13 @@ def test_novas_tools_give_steps_searches_and_citations(bedrock, vendor, ask):
     ]
     assert with_tools["messages"][1]["content"][:4] == [*search, *code] and faults_in(with_tools) == []
     assert without["messages"][1]["content"][0] == text("Så: ")
+
+
+def test_renamed_citations_are_drift_and_not_lost(bedrock, vendor):
+    cited = {"content": [text("rose")], "sources": [{"sourceContent": [text("Q3")]}]}
+    vendor.play(Canned.json(reply({"citationsContent": cited})))
+    with pytest.raises(DriftError, match="'sources' may replace it"):
+        bedrock().generate("Hi")
 
 
 def test_documents_are_cited(bedrock, vendor, ask):

@@ -4,7 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbay import CallError, FinishReason, Usage
-from modelbay.wire import Block, Json, Reply, ResponseShape, ToolBlock, drift, encode, optional, parse_json, required
+from modelbay.wire import (
+    Block,
+    Json,
+    Place,
+    Renames,
+    Reply,
+    ResponseShape,
+    ToolBlock,
+    drift,
+    encode,
+    holds,
+    optional,
+    parse_json,
+    required,
+)
 
 from ._errors import classify
 from ._grounding import CONTAINER, TOOL_STEPS, citation
@@ -12,10 +26,11 @@ from ._profile import PROFILES, ClaudeProfile
 
 _TOTALS = ("input_tokens", "output_tokens")
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
-_HOLDER_KEYS = frozenset({"usage", "delta", "stop_details", "container", "diagnostics", "context_management"})
+_USAGE_HOLDER = Place("", {"usage"}, {"usage": holds(*_TOTALS)})
+_TEXT = Place("content[].", {"type", "text", "citations"}, {"citations": holds("cited_text")})
 _THINKING_KEYS = frozenset({"type", "thinking", "signature"})
 _CALL_KEYS = frozenset({"type", "id", "name", "input", "caller", "toolset_name"})
-_ANSWER_KEYS = frozenset({"text", "thinking", "partial_json"})
+_ANSWER_KEYS = frozenset({"text", "thinking", "partial_json", "citation"})
 
 
 class _Step:
@@ -42,6 +57,7 @@ class MessagesShape(ResponseShape):
         super().__init__(reply, options)
         # Another host's adapter may have no profile of this kind.
         self._profile = reply.profile if isinstance(reply.profile, ClaudeProfile) else PROFILES.lookup("")
+        self._renames = Renames()
         self._started = False
         self._container: object = None
         self._counts: Json = {}
@@ -138,6 +154,7 @@ class MessagesShape(ResponseShape):
         kind = required(block, "type", str, "content[]")
         if kind == "text":
             text = reply.text(required(block, "text", str, "content[]"))
+            self._renames.watch(block, _TEXT)
             if citations := block.get("citations"):
                 text.state = {"citations": list(citations)}
             self._texts.append(text)
@@ -236,6 +253,7 @@ class MessagesShape(ResponseShape):
         if self._inputs and isinstance(self._container, dict) and self._container.get("id"):
             reply.opaque({"type": CONTAINER, "id": self._container["id"]})
         self._check_counts()
+        self._renames.check(answered=False)
         if self._unknown and reply.finish_reason in (FinishReason.STOP, FinishReason.TOOL_CALLS):
             answered = bool(reply.tool_calls) or any(text.fragments for text in self._texts)
             for target, path, node in self._unknown:
@@ -246,7 +264,7 @@ class MessagesShape(ResponseShape):
         counts = self._counts
         if self.reply.finish_reason is FinishReason.SAFETY:
             # A refusal may come without counts. Calling that drift would send the refused prompt to a fallback.
-            optional(self._counts_holder, "usage", dict, known=_HOLDER_KEYS)
+            self._renames.watch(self._counts_holder, _USAGE_HOLDER)
             for key in _TOTALS:
                 optional(counts, key, int, "usage", {*_TOTALS, *_CACHE_COUNTS})
             self.reply.require_usage = False

@@ -5,18 +5,33 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbay import CallError, FinishReason, ServerError, Usage
-from modelbay.wire import Block, Json, Reply, ResponseShape, ToolBlock, drift, optional, parse_json, required
+from modelbay.wire import (
+    Block,
+    Json,
+    Place,
+    Renames,
+    Reply,
+    ResponseShape,
+    ToolBlock,
+    drift,
+    holds,
+    optional,
+    parse_json,
+    required,
+)
 
 from ._errors import classify
 from ._grounding import citation
 from ._models import PROFILES, BedrockProfile
 
 _CONTENT = "output.message.content[]"
-_REPLY_KEYS = frozenset(
-    {"output", "usage", "metrics", "trace", "performanceConfig", "serviceTier", "additionalModelResponseFields"}
+_USAGE_HOLDER = Place("", {"usage"}, {"usage": holds("inputTokens", "outputTokens", "totalTokens")})
+_CITED = Place(
+    "citationsContent.",
+    {"content", "citations"},
+    {"content": holds("text"), "citations": holds("location", "sourceContent")},
 )
 _USAGE_KEYS = frozenset({"inputTokens", "outputTokens", "totalTokens", "cacheReadInputTokens", "cacheWriteInputTokens"})
-_CITED_KEYS = frozenset({"content", "citations"})
 _REASONING_KEYS = frozenset({"text", "signature"})
 
 
@@ -29,6 +44,7 @@ class ConverseShape(ResponseShape):
     def __init__(self, reply: Reply, options: Any) -> None:
         super().__init__(reply, options)
         self._profile = reply.profile if isinstance(reply.profile, BedrockProfile) else PROFILES.lookup("")
+        self._renames = Renames()
         self._last_text: Block | None = None
         #: Each citation, with its own block of text and the last one that had any words when it came.
         self._citations: list[tuple[Json, Block, Block | None]] = []
@@ -103,7 +119,8 @@ class ConverseShape(ResponseShape):
             redacted = "redactedContent" in reasoning
             self._reasoning(reasoning if redacted else required(reasoning, "reasoningText", dict, "reasoningContent"))
         elif (cited := optional(block, "citationsContent", dict, _CONTENT)) is not None:
-            for piece in optional(cited, "content", list, "citationsContent", _CITED_KEYS) or ():
+            self._renames.watch(cited, _CITED)
+            for piece in optional(cited, "content", list, "citationsContent") or ():
                 self._last_text = reply.text(required(piece, "text", str, "citationsContent.content[]"))
             for source in optional(cited, "citations", list, "citationsContent") or ():
                 self._cite(source)
@@ -223,8 +240,9 @@ class ConverseShape(ResponseShape):
             reply.usage = reply.usage.replace(searches=self._searches or None, reasoning_tokens=self._thinking_tokens)
         if reply.finish_reason is FinishReason.SAFETY:
             # A block may come without counts. Calling that drift would send the blocked prompt to a fallback.
-            optional(self._metadata or {}, "usage", dict, known=_REPLY_KEYS)
+            self._renames.watch(self._metadata or {}, _USAGE_HOLDER)
             reply.require_usage = False
+        self._renames.check(answered=False)
         self._profile.check_finish(reply)
 
 
