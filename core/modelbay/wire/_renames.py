@@ -39,6 +39,8 @@ class Renames:
 
     def watch(self, node: Json, place: Place) -> None:
         """Note the unknown keys of `node`, an object of the kind that `place` describes."""
+        if node.keys() <= place.known:
+            return
         for key in node.keys() - place.known:
             for field, resembles in place.answers.items():
                 pair = place.path, field, key

@@ -22,12 +22,10 @@ from modelbay.wire import (
 
 from ._errors import NO_ENDING_FIX, cut_short, failure, read_error
 from ._grounding import add_executed_tool, read_annotations, read_chat_logprobs, read_listed_sources, read_source
-from ._usage import excuse_safety_stop, read_usage
+from ._usage import CHAT_USAGE, read_usage, waive_usage_for_safety_stop
 
 #: Gemini's signatures on a message, which it wants back.
 SIGNATURE_FIELDS = ("extra_content", "thought_signature")
-#: A chunk with one of these holds more than a piece of the answer.
-_EXTENSIONS = frozenset({"x_groq", "citations", "search_results"})
 #: A spoken answer does not name its format.
 _AUDIO_TYPES = (
     (b"RIFF", "audio/wav"),
@@ -100,12 +98,21 @@ class ChatShape(ResponseShape):
 
     def feed(self, event: str, document: Json) -> None:
         choices = document.get("choices")
-        if type(choices) is list and len(choices) == 1 and not document.get("usage"):
+        # Most chunks only add a piece to something under way, and skip the full reading below.
+        if type(choices) is list and len(choices) == 1:
             choice = choices[0]
             delta = choice.get("delta")
-            ends = choice.get("finish_reason") or choice.get("index") or "error" in choice
-            is_plain = not (ends or choice.get("logprobs")) and _EXTENSIONS.isdisjoint(document)
-            if is_plain and type(delta) is dict and self._continue(delta):
+            says_more = (
+                document.get("usage")
+                or choice.get("finish_reason")
+                or choice.get("index")
+                or choice.get("logprobs")
+                or "error" in choice
+                or "x_groq" in document
+                or "citations" in document
+                or "search_results" in document
+            )
+            if not says_more and type(delta) is dict and self._continue(delta):
                 return
         self._read_envelope(document)
         if choices is None:
@@ -129,36 +136,40 @@ class ChatShape(ResponseShape):
                 return
 
     def _continue(self, delta: Json) -> bool:
-        """Take a chunk that is only one more piece of something under way, as most are. It has nothing to check."""
+        """Add a delta that is only one more piece of the text, the reasoning or a call, and say whether it was."""
         if len(delta) != 1:
             delta = {key: held for key, held in delta.items() if held is not None and key != "role"}
             if len(delta) != 1:
                 return False
-        if self._in_text and type(text := delta.get("content")) is str:
+        text = delta.get("content")
+        if self._in_text and type(text) is str:
             self.reply.text(text)
-        elif type(text := delta.get(self._reasoning_field)) is str and text:
-            self.reply.reasoning(text)
-        else:
-            try:
-                (call,) = delta["tool_calls"]
-                block, fragment = self._calls[call["index"]], call["function"]["arguments"]
-            except (LookupError, TypeError, ValueError):
-                return False
-            if len(call) != 2 or len(call["function"]) != 1 or type(fragment) is not str:
-                return False
-            self.reply.arguments(block, fragment)
+            return True
+        thought = delta.get(self._reasoning_field)
+        if thought and type(thought) is str:
+            self.reply.reasoning(thought)
+            return True
+        try:
+            (call,) = delta["tool_calls"]
+            block, fragment = self._calls[call["index"]], call["function"]["arguments"]
+        except (LookupError, TypeError, ValueError):
+            return False
+        has_other_keys = len(call) != 2 or len(call["function"]) != 1
+        if has_other_keys or type(fragment) is not str:
+            return False
+        self.reply.arguments(block, fragment)
         return True
 
     def _read_envelope(self, document: Json) -> None:
         reply, self._last = self.reply, document
-        if is_text(model := document.get("model")):
-            reply.model = str(model)
+        if is_text(document.get("model")):
+            reply.model = document["model"]
         usage = optional(document, "usage", dict)
         groq = optional(document, "x_groq", dict)
         if groq and not usage:
             usage = optional(groq, "usage", dict, "x_groq")
         if usage:
-            reply.usage = read_usage(usage, ("prompt", "completion"), "tokens_details", reply.usage)
+            reply.usage = read_usage(usage, CHAT_USAGE, reply.usage)
         if groq and groq.get("error"):
             raise failure(groq["error"], "the stream failed")
         if document.get("citations") or document.get("search_results"):
@@ -321,4 +332,4 @@ class ChatShape(ResponseShape):
             if self.options.require_terminal_event:
                 raise DriftError(f"the reply has no finish reason. {NO_ENDING_FIX}")
             self.reply.finish(None, FinishReason.SAFETY if self._refused else FinishReason.STOP)
-        excuse_safety_stop(self.reply, self._last)
+        waive_usage_for_safety_stop(self.reply, self._last)

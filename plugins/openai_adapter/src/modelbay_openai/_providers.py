@@ -12,7 +12,6 @@ from modelbay.wire import HttpUrl
 from ._chat import ChatLlm
 from ._hosts import AzureHost, FamilyHost, Host, OllamaHost, OpenAiHost
 from ._options import AzureOptions, CompatibleOptions, FamilyOptions, OpenAiOptions
-from ._responses import ResponsesLlm
 
 _MakeHost = Callable[[str, Any], Host]
 
@@ -52,8 +51,11 @@ def modelbay_provider_factory(provider: str) -> ProviderFactory[Any]:
     options_model, host = _PROVIDERS.get(provider) or (_vendor_options(provider), _VENDORS[provider].host)
 
     def build(model: str, options: FamilyOptions) -> BaseLlm:
-        api = ChatLlm if options.api == "chat" else ResponsesLlm
-        return api(model, options, host(model, options))
+        if options.api == "chat":
+            return ChatLlm(model, options, host(model, options))
+        from ._responses import ResponsesLlm
+
+        return ResponsesLlm(model, options, host(model, options))
 
     return ProviderFactory(options_model, build, require_usage=provider != "openai-compatible")
 

@@ -37,7 +37,7 @@ from modelbay.wire import MISREAD, Json, WebSocket, drift, fit_history, optional
 from ._errors import failure
 from ._llm import FamilyLlm, result_text
 from ._responses import function_call
-from ._usage import read_usage
+from ._usage import REALTIME_USAGE, read_usage
 
 log = logging.getLogger("modelbay")
 
@@ -263,7 +263,7 @@ class RealtimeSession(LiveSession):
         text = "".join([_item_text(item) for item in output]) or said
         reply = self._reply(text)
         if usage := optional(response, "usage", dict, "response") or optional(event, "usage", dict):
-            reply.usage = read_usage(usage, ("input", "output"), "token_details")
+            reply.usage = read_usage(usage, REALTIME_USAGE)
         raw = f"{status}:{details['reason']}" if details.get("reason") else status
         reply.finish(raw, self._llm.profile.finish_reasons.get(status) if status != "incomplete" else None)
         reply.require_usage = status == "completed" and self._llm.policy.require_usage

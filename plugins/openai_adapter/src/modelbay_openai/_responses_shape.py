@@ -9,7 +9,7 @@ from modelbay.wire import Block, Json, ResponseShape, ToolBlock, drift, holds, i
 
 from ._errors import cut_short, failure, read_error
 from ._grounding import add_item_step, read_annotations, read_logprobs
-from ._usage import excuse_safety_stop, read_usage
+from ._usage import RESPONSES_USAGE, read_usage, waive_usage_for_safety_stop
 
 _TERMINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 #: The events that add to an item, and that item's type.
@@ -201,10 +201,10 @@ class ResponsesShape(ResponseShape):
     def _conclude(self, response: Json, output: list[Json]) -> None:
         self._concluded = True
         reply = self.reply
-        if is_text(model := response.get("model")):
-            reply.model = str(model)
+        if is_text(response.get("model")):
+            reply.model = response["model"]
         if usage := optional(response, "usage", dict):
-            reply.usage = read_usage(usage, ("input", "output"), "tokens_details")
+            reply.usage = read_usage(usage, RESPONSES_USAGE)
         status = required(response, "status", str)
         if status == "failed":
             reply.finish(status, None)
@@ -224,7 +224,7 @@ class ResponsesShape(ResponseShape):
             self._finish(f"{status}:{reason}" if reason else status)
         else:
             self._finish(status)
-        excuse_safety_stop(reply, response)
+        waive_usage_for_safety_stop(reply, response)
         self._count_searches(response)
 
     def _count_searches(self, response: Json) -> None:

@@ -76,7 +76,9 @@ class GenerateContent(ResponseShape):
 
     def feed(self, event: str, document: Json) -> None:
         reply = self.reply
-        counts = optional(document, "usageMetadata", dict)
+        counts = document.get("usageMetadata")
+        if type(counts) is not dict:  # checked here first, since this runs for every chunk
+            counts = optional(document, "usageMetadata", dict)
         if counts:
             if None in counts.values():
                 counts = {key: count for key, count in counts.items() if count is not None}

@@ -1,7 +1,8 @@
 """The parts that Google's own tools leave in a turn, as steps that each join a call and its result."""
 
 from collections import deque
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from modelbay.wire import Json, Reply, optional, required
 
@@ -10,14 +11,13 @@ CODE_EXECUTION = "code_execution"
 STEP_KEYS = frozenset({"executableCode", "codeExecutionResult", "toolCall", "toolResponse"})
 
 
-@dataclass
-class _Step:
+class _Step(Struct):
     tool: str
-    input: Json = field(default_factory=dict)
+    input: Json = {}
     output: str = ""
     is_error: bool = False
     #: The parts from this call up to the next, so that together the steps send all of them back in order.
-    parts: list[Json] = field(default_factory=list)
+    parts: list[Json] = []
 
 
 class StepReader:
