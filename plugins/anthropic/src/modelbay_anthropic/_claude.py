@@ -25,13 +25,16 @@ class Claude(NamedTuple):
 
     @classmethod
     def named(cls, model: str, profile: ClaudeProfile | None = None) -> Self:
+        """The model called `model` in any host's spelling, with that host's `profile` of it or else Anthropic's."""
         _, line, version = split_name(model)
         return cls(line, version, profile or PROFILES.lookup(model))
 
     def before(self, major: int, minor: int) -> bool:
+        """Whether the model is known to be older than this version."""
         return self.version is not None and self.version < (major, minor)
 
     def since(self, major: int, minor: int) -> bool:
+        """Whether the model is known to be of this version or a later one."""
         return self.version is not None and self.version >= (major, minor)
 
     @property
@@ -45,6 +48,7 @@ class Claude(NamedTuple):
         return self._facts.capabilities.replace(web_search=None, code_execution=None, citations=None, count_tokens=None)
 
     def check_sampling(self, settings: Settings) -> None:
+        """Raise a `CapabilityError` if the model would refuse this `temperature`, `top_p` or `top_k`."""
         temperature, top_p, top_k = settings.temperature, settings.top_p, settings.top_k
         if (temperature, top_p, top_k) == (None, None, None):
             return
@@ -55,8 +59,8 @@ class Claude(NamedTuple):
             )
         if temperature is not None and top_p is not None and not facts.temperature_with_top_p:
             raise CapabilityError("this model takes `temperature` or `top_p`, not both")
-        narrows = temperature not in (None, 1) or top_k is not None
-        narrows = narrows or (top_p is not None and top_p < _MIN_TOP_P_WHILE_THINKING)
+        has_low_top_p = top_p is not None and top_p < _MIN_TOP_P_WHILE_THINKING
+        narrows = temperature not in (None, 1) or top_k is not None or has_low_top_p
         if narrows and asks_to_think(settings) and not facts.sampling_with_thinking:
             raise CapabilityError(
                 f"while it thinks, this model takes `temperature` only at 1, `top_p` only from "
@@ -72,7 +76,14 @@ class Claude(NamedTuple):
         return min(facts.answer_tokens + thinking, facts.max_output_tokens)
 
     def thinking(self, settings: Settings) -> tuple[Json | None, str | None]:
-        """The `thinking` field and the effort that say what `settings` ask for."""
+        """Translate `reasoning_effort` and `reasoning_budget`.
+
+        Returns:
+            The body's `thinking`, and the `effort` of its `output_config`. Each is `None` if it is not to be sent.
+
+        Raises:
+            CapabilityError: The model cannot think in the way that `settings` ask for.
+        """
         effort, budget = settings.reasoning_effort, settings.reasoning_budget
         if effort is None and budget is None:
             return None, None
@@ -93,7 +104,7 @@ class Claude(NamedTuple):
         return {"type": "adaptive"} | ({"display": facts.thinking_display} if facts.thinking_display else {}), level
 
     def effort(self, effort: str) -> str:
-        """The model's nearest level."""
+        """The model's nearest level to `effort`, or a `CapabilityError` if none is near."""
         facts = self._facts
         if effort == "none" and facts.thinking_off == "refuse":
             raise CapabilityError("this model cannot turn thinking off; use `reasoning_effort='low'` in place of none")
@@ -113,7 +124,11 @@ class Claude(NamedTuple):
         return {"type": "enabled", "budget_tokens": budget}
 
     def tool_choice(self, request: LlmRequest, thinking: Json | None) -> Json:
-        """The `tool_choice` field for a request that has tools."""
+        """The body's `tool_choice`, for a `request` that has tools and is sent with this `thinking` field.
+
+        Raises:
+            CapabilityError: The request forces a tool call, which the model would refuse.
+        """
         name = request.forced_tool
         choice: Json = {"type": "tool", "name": name} if name else {"type": _TOOL_MODES[request.tool_choice]}
         if choice["type"] in ("tool", "any"):

@@ -49,7 +49,8 @@ def with_steps(response: LlmResponse) -> LlmResponse:
             waiting[tool][position] = None
         elif kind.endswith("_tool_result"):
             tool = _tool(kind.removesuffix("_tool_result"))
-            # Where ids have been rewritten, the order tells. With no use at all, that was in an earlier message.
+            # Match by id or, where ids have been rewritten, take the tool's oldest use that has no result.
+            # If the use was in an earlier message, the result becomes a step of its own.
             used_at = by_id.get(_text(block, "tool_use_id"), next(iter(waiting[tool]), position))
             waiting[tool].pop(used_at, None)
             step = parts[used_at]

@@ -33,12 +33,19 @@ _COUNTED = frozenset(
 
 
 class AnthropicLlm(HttpLlm[AnthropicOptions]):
+    """A Claude model behind the Messages API. Subclass it for another host of that API.
+
+    Args:
+        model: The vendor's name for the model.
+        options: The entry's validated `opts`.
+    """
+
     shapes = (MessagesShape,)
     profiles = PROFILES
     valid_tool_name = re.compile(r"[A-Za-z0-9_-]{1,128}")
     valid_call_id = re.compile(r"[A-Za-z0-9_-]{1,64}")
     reserved_fields = HttpLlm.reserved_fields | {"anthropic_version", "messages"}
-    #: The last version that takes sampling settings.
+    #: The last API version that takes sampling settings.
     sampling_version = "2023-06-01"
 
     def __init__(self, model: str, options: AnthropicOptions) -> None:

@@ -35,7 +35,7 @@ _Credentials = Annotated[
 
 
 class AnthropicOptions(HttpOptions):
-    """Naming a Google project or credential selects Vertex AI."""
+    """The options of the provider `anthropic`. Setting a Google project or credential selects Vertex AI."""
 
     api_key: Secret | None = Field(default=None, description="An Anthropic API key.")
     api_version: str = Field(

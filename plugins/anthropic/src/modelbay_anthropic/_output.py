@@ -37,10 +37,17 @@ _NOT_FOR_A_ROOT = frozenset({"$ref", "anyOf", "oneOf", "allOf", "not", "enum", "
 
 
 class OutputPlan:
-    """How one request's `output` is asked for.
+    """How one request's `output` is asked for: natively, through a tool, or in the system text.
+
+    Args:
+        request: The caller's request, with or without an `output`.
+        profile: The model's profile, whose `output_mode` and limits decide.
 
     Attributes:
         request: What to send. It has an `output` only if the vendor's native form is to be used.
+
+    Raises:
+        CapabilityError: The output is `strict`, and the native form cannot enforce its schema.
     """
 
     def __init__(self, request: LlmRequest, profile: ClaudeProfile) -> None:
@@ -57,7 +64,15 @@ class OutputPlan:
             self._offer_tool(output, profile)
 
     async def send(self, send: Send, call: Call) -> LlmResponse:
-        """Answer the request by `send`, with the output as the response's text, in the caller's own schema."""
+        """Make the call.
+
+        Args:
+            send: Sends a request to the model, and gives its response.
+            call: The call under way. If the output comes through a tool, its deltas are held back.
+
+        Returns:
+            The response, whose text is the output in the caller's own schema.
+        """
         if self._tool is None:
             return await send(self.request, call)
         call.hold_output()
@@ -82,7 +97,7 @@ class OutputPlan:
             self.request = with_instruction(self.request, instruction)
 
     def _as_text(self, response: LlmResponse) -> LlmResponse:
-        """A reply that never calls the tool is left as it is, and its text is validated like any other."""
+        """Turn the call of the output tool into the response's text. Without one, the model's own text is validated."""
         message = response.message
         answers = [made for made in message.tool_calls if made.name == self._tool]
         if not answers:
@@ -95,7 +110,7 @@ class OutputPlan:
             value = value.get(_WRAPPER, value)
         parts = [part for part in parts if type(part) is not Text]
         parts.append(Text(encode(value).decode()))
-        # The sources stand, but the words that they supported are gone.
+        # The citations are kept without their spans, which pointed into the text that was just dropped.
         sources = tuple(dict.fromkeys(cited.replace(start=None, end=None) for cited in message.citations))
         message = message.replace(parts=tuple(parts), citations=sources)
         return response.replace(message=message, finish_reason=FinishReason.STOP)

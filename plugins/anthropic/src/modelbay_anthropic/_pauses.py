@@ -1,4 +1,4 @@
-"""A turn that the vendor pauses between runs of its own tools goes on when it is sent back."""
+"""Continues a turn that the vendor has paused between runs of its own tools, by sending it back."""
 
 from collections.abc import Awaitable, Callable
 

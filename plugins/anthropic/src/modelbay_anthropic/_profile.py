@@ -35,8 +35,10 @@ class ClaudeProfile(Profile, frozen=True, kw_only=True):
         refused_efforts: The efforts that have no near level.
         forced_tools: Whether the model can be made to call a tool. `None` is unknown.
         output_mode: How `output` is asked for. `native` gives way to `tool` for a schema that it cannot enforce.
-        max_optional_properties: The most that a native schema may have. So is `max_union_properties`.
-        web_search_tool: The version, or name, of the vendor's tool. So is `code_execution_tool`.
+        max_optional_properties: The most optional properties that a native schema may have.
+        max_union_properties: The most properties with several types that it may have.
+        web_search_tool: The version, or name, of the vendor's search tool.
+        code_execution_tool: The same for its sandbox.
         max_continuations: How often a paused turn is sent back for one answer.
     """
 
@@ -80,6 +82,10 @@ class ClaudeTable(ProfileTable[ProfileT]):
 
     Hosts spell a model in many ways, so rows match one short form: `anthropic.claude-3-5-haiku-20241022-v1:0` is
     looked up as `anthropic.claude-haiku-3.5`. Other names are looked up as they are.
+
+    Args:
+        kind: `ClaudeProfile`, or a subclass with the host's own fields.
+        files: The host's TOML tables. A later row wins.
     """
 
     def __init__(self, kind: type[ProfileT], *files: Path) -> None:

@@ -99,7 +99,7 @@ class _Writer(TurnWriter):
         elif type(part) is ToolResult:
             blocks.append(_result(part, self.request.citations))
         elif type(part) is Reasoning:
-            blocks += _thinking(part)
+            blocks.append(_thinking(part))
         elif type(part) is Media:
             self.has_media = True
             blocks.append(_media(part, self.request.citations))
@@ -124,11 +124,11 @@ def _open_container(request: LlmRequest) -> str | None:
     return None
 
 
-def _thinking(part: Reasoning) -> list[Json]:
+def _thinking(part: Reasoning) -> Json:
     state = part.state.data if part.state else {}
     if "data" in state:
-        return [{"type": "redacted_thinking", "data": state["data"]}]
-    return [{"type": "thinking", "thinking": part.text, "signature": state["signature"]}]
+        return {"type": "redacted_thinking", "data": state["data"]}
+    return {"type": "thinking", "thinking": part.text, "signature": state["signature"]}
 
 
 def _result(result: ToolResult, cited: bool | None) -> Json:

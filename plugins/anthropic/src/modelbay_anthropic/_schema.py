@@ -25,7 +25,11 @@ def closed_schema(schema: Json) -> Json:
 
 
 def tool_schema(tool: Tool) -> Json:
-    """The tool's parameters with the `type` that the vendor insists on, and closed if the tool is strict."""
+    """The tool's parameters with the `type` that the vendor insists on, and closed if the tool is strict.
+
+    Raises:
+        CapabilityError: The tool is strict, and its parameters have no closed form.
+    """
     schema = inline_root(tool.parameters)
     if "type" not in schema:
         schema = {"type": "object", "properties": {}, **schema}
@@ -79,7 +83,9 @@ def _is_map(schema: Json) -> bool:
     others = schema.get("additionalProperties")
     if "patternProperties" in schema or isinstance(others, dict):
         return True
-    return not schema.get("properties") if others else others is None and "properties" not in schema
+    if others:
+        return not schema.get("properties")
+    return others is None and "properties" not in schema
 
 
 def _no_closed_form(path: SchemaPath, problem: str) -> CapabilityError:

@@ -124,7 +124,7 @@ class MessagesShape(ResponseShape):
         return error and PROFILES.lookup("").classify(error)
 
     def _withdraw(self, target: ToolBlock | _Step, event: Json) -> None:
-        """The model stopped, or another took over, within this block. It must be neither parsed nor run."""
+        """Drop a block that the vendor marked `incomplete`: its input is cut off, and must not be parsed or run."""
         if target is not self._last:
             raise drift("incomplete", "names a block that is not the last", event)
         del self._open[event["index"]]
@@ -142,8 +142,8 @@ class MessagesShape(ResponseShape):
         self._add_counts(message, with_output=reason is not None)
 
     def _read_message(self, message: Json, content: list[Json]) -> None:
-        if type(model := message.get("model")) is str:
-            self.reply.model = model
+        if type(message.get("model")) is str:
+            self.reply.model = message["model"]
         self._container = message.get("container")
         for block in content:
             self._block(block, whole=True)
@@ -187,7 +187,8 @@ class MessagesShape(ResponseShape):
             call = self.reply.tool_call(call_id, name)
             self._inputs.append((call, optional(block, "input", dict, "content[]", _CALL_KEYS)))
         state = {key: block[key] for key in ("caller", "toolset_name") if block.get(key)}
-        if isinstance(caller := state.get("caller"), dict) and caller.get("type") == "direct":
+        caller = state.get("caller")
+        if isinstance(caller, dict) and caller.get("type") == "direct":  # the default, which need not be sent back
             del state["caller"]
         call.state = state or None
         return call
@@ -215,7 +216,7 @@ class MessagesShape(ResponseShape):
             target.state = target.state or {"citations": []}
             target.state["citations"].append(required(delta, "citation", dict, "delta"))
         elif kind == "text_delta":
-            required(delta, "text", str, "delta")
+            required(delta, "text", str, "delta")  # raises, since `feed` has taken the deltas that are sound
         else:
             self._unknown_delta(target, delta)
 

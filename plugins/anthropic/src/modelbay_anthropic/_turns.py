@@ -12,7 +12,11 @@ _MAX_CACHE_MARKS = 4
 
 
 class TurnWriter(ABC):
-    """Writes one request's messages. A subclass gives the vendor's form of a block and of a cache mark."""
+    """Writes one request's messages. A subclass gives the vendor's form of a block and of a cache mark.
+
+    Args:
+        request: The request whose messages are to be written.
+    """
 
     def __init__(self, request: LlmRequest) -> None:
         self.request = request
@@ -26,7 +30,11 @@ class TurnWriter(ABC):
         """Make the prefix that ends with `blocks[:end]` cacheable."""
 
     def write(self) -> tuple[list[Json], list[Json]]:
-        """The blocks of the leading system messages, and the turns."""
+        """The content blocks of the leading system messages, and the turns, each with its `role` and `content`.
+
+        Raises:
+            InvalidRequestError: A user message is blank, or there is only system text.
+        """
         leading, rest = split_system(self.request.messages)
         system: list[Json] = []
         turns: list[Json] = []
@@ -65,10 +73,12 @@ class TurnWriter(ABC):
         return blocks
 
     def _mark(self, marks: list[tuple[list[Json], int]]) -> None:
-        first, *later = {(id(blocks), end): (blocks, end) for blocks, end in marks}.values()
-        # The first prefix is the most widely shared, and the last ones save the most. From the end, so that
-        # a mark that is a block of its own moves no other.
-        for blocks, end in reversed([first, *later[1 - _MAX_CACHE_MARKS :]]):
+        """Keep the first mark, whose prefix is the most widely shared, and the last ones, which save the most."""
+        distinct = {(id(blocks), end): (blocks, end) for blocks, end in marks}
+        first, *later = distinct.values()
+        kept = [first, *later[-(_MAX_CACHE_MARKS - 1) :]]
+        # Backwards, since on Bedrock a mark is a block of its own, and inserting it moves the blocks after it.
+        for blocks, end in reversed(kept):
             self.mark_cache(blocks, end)
 
 

@@ -27,6 +27,11 @@ class EventStreamFraming:
         self._names: dict[bytes, str] = {}
 
     def feed(self, chunk: bytes) -> list[Event]:
+        """The events whose frames `chunk` completes. An exception frame becomes an event that has an `error`.
+
+        Raises:
+            ProtocolError: A frame is corrupt, or over botocore's limits.
+        """
         if self._pending:
             self._pending += chunk
             if len(self._pending) < self._needed:
@@ -58,6 +63,7 @@ class EventStreamFraming:
         return events
 
     def close(self) -> list[Event]:
+        """End the stream, or raise a `TruncatedStreamError` if a frame is unfinished."""
         if self._pending:
             raise TruncatedStreamError("the stream ended in the middle of a frame")
         return []

@@ -51,7 +51,7 @@ from ._request import converse_body
 from ._retrieval import check_length, embedding_body, read_embeddings, read_ranks, rerank_body
 from ._shape import ConverseShape
 
-#: The partition and the DNS suffix of the regions that start so.
+#: For each prefix of a region's name, the AWS partition and its DNS suffix. The first match wins.
 _PARTITIONS = {
     "cn-": ("aws-cn", "amazonaws.com.cn"),
     "eusc-": ("aws-eusc", "amazonaws.eu"),
@@ -65,6 +65,16 @@ _SHORT_TEXT = 500
 
 
 class BedrockLlm(HttpLlm[BedrockOptions]):
+    """A model on Bedrock.
+
+    Args:
+        model: A model id, an inference profile or an ARN.
+        options: The entry's validated `opts`.
+
+    Raises:
+        ValueError: The option `base_model` is no model id.
+    """
+
     shapes = (ConverseShape,)
     framing = EventStreamFraming
     profiles = PROFILES

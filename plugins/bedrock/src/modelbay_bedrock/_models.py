@@ -27,9 +27,9 @@ class BedrockProfile(ClaudeProfile, frozen=True, kw_only=True):
         no_cache_after: The kinds of block that a cache point may not follow.
         past_reasoning: Which of its earlier reasoning the model takes back.
         call_id_pattern: The tool-call ids that it takes. Converse also allows dots and colons, which many refuse.
-        embedding_api: Whose body `invoke` takes for embeddings.
+        embedding_api: The format of the model's requests and replies for embeddings.
         embedding_dimensions: The lengths that may be asked for, if there is a choice.
-        embedding_length: The length without that.
+        embedding_length: The length of the vectors, if there is no choice.
         embedding_truncation: The model's word for cutting off the end of a text.
         max_text_characters: The longest text to embed or rerank.
         rerank_batch_documents: The most documents in one request.
@@ -72,7 +72,11 @@ def foundation_model(model_id: str) -> str | None:
 
 
 def own_fields(request: LlmRequest, profile: BedrockProfile) -> tuple[Json, str | None]:
-    """The additional fields that carry `top_k` and reasoning, and the effort if Converse's own field is to."""
+    """Translate `top_k` and the reasoning settings, for which each family of models has fields of its own.
+
+    Returns:
+        The `additionalModelRequestFields`, and the effort for Converse's `outputConfig`, if it goes there.
+    """
     fields: Json = {}
     if request.top_k is not None:
         if profile.top_k_field is None:

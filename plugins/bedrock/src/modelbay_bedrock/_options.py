@@ -12,6 +12,8 @@ _REGION = re.compile(r"[a-z]{2,4}(-[a-z]+){1,2}-[0-9]{1,2}")
 
 
 class BedrockOptions(HttpOptions):
+    """The options of the provider `bedrock`: a region, and one kind of credentials."""
+
     region: str = Field(description="The AWS region, such as us-east-1.")
     api_key: Secret | None = Field(default=None, description="A Bedrock API key.")
     access_key_id: Secret | None = Field(default=None, description="An AWS access key's id, to sign requests with.")

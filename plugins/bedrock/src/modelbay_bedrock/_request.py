@@ -62,7 +62,7 @@ def converse_body(request: LlmRequest, profile: BedrockProfile, *, has_extra_too
                 )
             additional["tool_choice"] = choice
         elif choice["type"] != "auto":
-            tool_config["toolChoice"] = {choice.pop("type"): choice}
+            tool_config["toolChoice"] = {"tool": {"name": choice["name"]}} if "name" in choice else {"any": {}}
     system, messages = _Writer(request, profile, has_tools=has_extra_tools or bool(tool_config)).write()
     body = {
         "messages": messages,
@@ -115,7 +115,7 @@ class _Writer(TurnWriter):
         elif type(part) is ToolResult:
             blocks += self._result(part)
         elif type(part) is Reasoning:
-            blocks += self._reasoning(part)
+            blocks.append(self._reasoning(part))
         elif type(part) is Media:
             blocks.append(self._media(part))
         elif isinstance(part, Opaque) and self._has_tools:  # all are a built-in tool's uses and results
@@ -157,10 +157,10 @@ class _Writer(TurnWriter):
             block["content"][0] = {"text": f"Error: {text}"}
         return [{"toolResult": block}]
 
-    def _reasoning(self, part: Reasoning) -> list[Json]:
+    def _reasoning(self, part: Reasoning) -> Json:
         state = part.state.data if part.state else {}
         content = state if "redactedContent" in state else {"reasoningText": {"text": part.text, **state}}
-        return [{"reasoningContent": content}]
+        return {"reasoningContent": content}
 
     def _media(self, media: Media) -> Json:
         self._media_count += 1

@@ -56,7 +56,7 @@ def _dimensions(wanted: int | None, profile: BedrockProfile) -> int | None:
 
 
 def read_embeddings(document: Json, counted: str, request: EmbedRequest, profile: BedrockProfile) -> Embeddings:
-    """`counted` is the header that has the tokens, which only Titan also has in its body."""
+    """The vectors of a reply. `counted` is the header with the input tokens, which only Titan has in its body."""
     tokens = int(counted) if counted.isdecimal() else None
     if profile.embedding_api == "titan":
         vectors = [required(document, "embedding", list)]

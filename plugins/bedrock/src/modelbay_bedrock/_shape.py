@@ -46,7 +46,7 @@ class ConverseShape(ResponseShape):
         self._profile = reply.profile if isinstance(reply.profile, BedrockProfile) else PROFILES.lookup("")
         self._renames = Renames()
         self._last_text: Block | None = None
-        #: Each citation, with its own block of text and the last one that had any words when it came.
+        #: Each citation, with the block of text that it came in, and the last block before it that had any text.
         self._citations: list[tuple[Json, Block, Block | None]] = []
         self._searches = 0
         self._thinking_tokens: int | None = None
@@ -68,11 +68,13 @@ class ConverseShape(ResponseShape):
 
     def feed(self, event: str, document: Json) -> None:
         if event == "contentBlockDelta":
-            if (index := document.get("contentBlockIndex")) != self._index:
+            index = document.get("contentBlockIndex")
+            if index != self._index:
                 self._index = index
                 self.reply.end_block()
             delta = document.get("delta")
-            if type(delta) is not dict or type(text := delta.get("text")) is not str:
+            text = delta.get("text") if type(delta) is dict else None
+            if type(text) is not str:
                 self._delta(document, required(document, "delta", dict, event))
             elif text:
                 self._last_text = self.reply.text(text)
@@ -111,7 +113,7 @@ class ConverseShape(ResponseShape):
         if (text := optional(block, "text", str, _CONTENT)) is not None:
             self._last_text = reply.text(text)
         elif (use := optional(block, "toolUse", dict, _CONTENT)) is not None:
-            if _is_servers(use):
+            if _is_run_by_vendor(use):
                 self._opaque({"toolUse": use})
             else:
                 self._call(use, required(use, "input", dict, "toolUse"))
@@ -166,7 +168,7 @@ class ConverseShape(ResponseShape):
 
     def _start(self, index: int, start: Json) -> None:
         use = optional(start, "toolUse", dict, "start")
-        if use is not None and not _is_servers(use):
+        if use is not None and not _is_run_by_vendor(use):
             self._calls[index] = self._call(use, "")
         elif kind := next((kind for kind in ("toolUse", "toolResult", "image") if kind in start), None):
             block: Json = {kind: dict(required(start, kind, dict, "start"))}
@@ -255,8 +257,8 @@ def _long_writes(counts: Json) -> int | None:
     )
 
 
-def _is_servers(use: Json) -> bool:
-    """Whether the vendor runs this tool itself. The mark counts under any key, or a renamed one would get it run."""
+def _is_run_by_vendor(use: Json) -> bool:
+    """The mark is looked for under any key: if `type` were renamed, the caller would be asked to run the tool."""
     return any(value == "server_tool_use" for key, value in use.items() if key != "name")
 
 

@@ -51,8 +51,12 @@ class VllmLlm(ChatLlm):
         return Capabilities(pdf=False, live=False)
 
     def body(self, request: LlmRequest, streaming: bool) -> Json:
-        stated = {name: value for name in _BODY_OPTIONS if (value := getattr(self.options, name)) is not None}
-        return super().body(request, streaming) | stated
+        body = super().body(request, streaming)
+        for name in _BODY_OPTIONS:
+            value = getattr(self.options, name)
+            if value is not None:
+                body[name] = value
+        return body
 
     async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
         result = await super().embed_batch(request, call)
@@ -77,7 +81,7 @@ class VllmLlm(ChatLlm):
         return len(required(await self.count_at(tokenize, body, call), "tokens", list))
 
     def reasoning_fields(self, received_as: str | None) -> Sequence[str]:
-        # Which of the two a release reads cannot be told from which it writes.
+        # A release of vLLM may write one of these and read the other, so both are sent.
         return ("reasoning", "reasoning_content")
 
     def media_part(self, media: Media) -> Json:

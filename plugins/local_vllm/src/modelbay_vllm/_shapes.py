@@ -1,4 +1,4 @@
-"""The two forms that vLLM's replies have had. The error body and the reasoning field are matched one by one."""
+"""The two versions of vLLM's replies. A server may have one version's reasoning field and the other's error body."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar

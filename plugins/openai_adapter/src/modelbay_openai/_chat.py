@@ -17,7 +17,13 @@ _AUDIO_FORMATS = {"wav": "wav", "x-wav": "wav", "wave": "wav", "mpeg": "mp3", "m
 
 
 class ChatLlm(FamilyLlm):
-    """Chat Completions on any compatible server. Subclass it for a server that has more to offer."""
+    """Chat Completions on any compatible server. Subclass it for a server that has more to offer.
+
+    Args:
+        model: The server's name for the model.
+        options: The entry's validated `opts`.
+        host: The URLs and credentials. By default, `base_url` with `api_key` as a bearer token.
+    """
 
     api = "chat"
     path = CHAT_PATH
@@ -90,13 +96,17 @@ class ChatLlm(FamilyLlm):
         return fields
 
     def reasoning_fields(self, received_as: str | None) -> Sequence[str]:
-        """The fields of an assistant message that take back its reasoning."""
+        """The fields of an assistant message in which its reasoning is sent back. With none, it is left out.
+
+        Args:
+            received_as: The field that the reasoning came in, if that is known.
+        """
         stated = self.profile.reasoning_field
         field = received_as if stated == "as-received" else stated
         return () if field is None or field == "omit" else (field,)
 
     def cache_mark(self, request: LlmRequest, message: Message) -> Json | None:
-        """What to add to the last part of a message that ends a prefix worth caching."""
+        """The fields that make the prompt up to `message` cacheable, or `None`. They go on its last content part."""
         if self.profile.cache_control:
             return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if request.cache == "long" else {})}
         if message.cache and self.profile.caching == "breakpoints":
@@ -104,7 +114,11 @@ class ChatLlm(FamilyLlm):
         return None
 
     def media_part(self, media: Media) -> Json:
-        """An image, sound, video or document as a content part."""
+        """An image, sound, video or document as a content part.
+
+        Raises:
+            CapabilityError: The server does not take this format, or does not fetch it from a URL.
+        """
         kind, profile = media.kind, self.profile
         if kind == "audio" and media.data is not None:
             subtype = media.mime_type.partition("/")[2].partition(";")[0]
@@ -124,11 +138,8 @@ class ChatLlm(FamilyLlm):
 
     def _messages(self, request: LlmRequest) -> list[Json]:
         messages = request.messages
-        if (
-            len(messages) > 1
-            and messages[1].role == "system" == messages[0].role
-            and self.profile.joins_system_messages
-        ):
+        starts_with_two = len(messages) > 1 and messages[0].role == messages[1].role == "system"
+        if starts_with_two and self.profile.joins_system_messages:
             # Many chat templates refuse a second system message.
             leading, rest = split_system(messages)
             text = "\n\n".join([message.text for message in leading])
@@ -145,9 +156,9 @@ class ChatLlm(FamilyLlm):
             else:
                 written.append({"role": message.role, "content": self._content(message)})
             if message.cache:
-                _mark(written[-1], self.cache_mark(request, message))
+                _add_cache_mark(written[-1], self.cache_mark(request, message))
         if request.cache and not messages[-1].cache:
-            _mark(written[-1], self.cache_mark(request, messages[-1]))
+            _add_cache_mark(written[-1], self.cache_mark(request, messages[-1]))
         return _with_turns_after_results(written) if self.profile.assistant_after_results else written
 
     def _content(self, message: Message) -> list[Json] | str:
@@ -225,7 +236,8 @@ def _with_turns_after_results(messages: list[Json]) -> list[Json]:
     return written
 
 
-def _mark(written: Json, mark: Json | None) -> None:
-    if mark and (content := written["content"]):
+def _add_cache_mark(written: Json, mark: Json | None) -> None:
+    content = written["content"]
+    if mark and content:
         *earlier, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
         written["content"] = [*earlier, last | mark]

@@ -69,10 +69,12 @@ class ChatShape(ResponseShape):
     def __init__(self, reply: Reply, options: Any) -> None:
         super().__init__(reply, options)
         self._renames = Renames()
+        #: Each call under its index, and under its index and id, since a fragment may have either.
         self._calls: dict[object, ToolBlock] = {}
         self._thought: Block | None = None
+        #: The one of `reasoning_fields` that this reply uses.
         self._reasoning_field: Any = None
-        self._last: Json = {}
+        self._last_document: Json = {}
         self._profile: Any = reply.profile
         self._sources: list[Citation] = []
         self._running_tools: dict[object, Json] = {}
@@ -129,10 +131,14 @@ class ChatShape(ResponseShape):
         self._conclude()
 
     def read_reasoning(self, message: Json) -> None:
-        """Read the reasoning text of a message or a delta."""
+        """Add the reasoning text of a message or a delta to the reply.
+
+        Raises:
+            DriftError: One of `reasoning_fields` holds something other than text.
+        """
         for field in self.reasoning_fields:
             if text := optional(message, field, str, "choices[0].message"):
-                self._think(text)["field"] = self._reasoning_field = field
+                self._add_reasoning(text)["field"] = self._reasoning_field = field
                 return
 
     def _continue(self, delta: Json) -> bool:
@@ -161,7 +167,9 @@ class ChatShape(ResponseShape):
         return True
 
     def _read_envelope(self, document: Json) -> None:
-        reply, self._last = self.reply, document
+        """Read what lies outside `choices`."""
+        reply = self.reply
+        self._last_document = document
         if is_text(document.get("model")):
             reply.model = document["model"]
         usage = optional(document, "usage", dict)
@@ -207,10 +215,10 @@ class ChatShape(ResponseShape):
         if type(content) is list:
             self._read_parts(content, f"{path}.content[]")
         elif text := optional(message, "content", str, path):
-            self._say(text)
+            self._add_text(text)
         if refusal := optional(message, "refusal", str, path):
             self._refused = True
-            self._say(refusal)
+            self._add_text(refusal)
         for call in optional(message, "tool_calls", list, path) or ():
             self._read_call(call, whole=place is _MESSAGE)
         if annotations := optional(message, "annotations", list, path):
@@ -223,10 +231,10 @@ class ChatShape(ResponseShape):
         if audio := optional(message, "audio", dict, path):
             self._audio += b64decode(optional(audio, "data", str, f"{path}.audio") or "")
             if transcript := optional(audio, "transcript", str, f"{path}.audio"):
-                self._say(transcript)
+                self._add_text(transcript)
 
     def _read_executed_tool(self, tool: Json) -> None:
-        """A stream has each twice: as it starts, and with its output."""
+        """Read a tool that Groq ran. A stream sends it twice: when it starts, and again with its output."""
         self._running_tools[tool.get("index")] = tool
         if tool.get("output") is not None:
             add_executed_tool(self.reply, self._running_tools.pop(tool.get("index")))
@@ -242,16 +250,16 @@ class ChatShape(ResponseShape):
             elif kind == "tool_reference":
                 self.reply.citations.append(read_source(part))
             else:
-                self._say(required(part, "text", str, path))
+                self._add_text(required(part, "text", str, path))
 
     def _read_thought(self, part: Json, kind: str, path: str) -> None:
         """Mistral's `thinking` part, or Databricks' `reasoning` part."""
-        state = self._think("")
+        state = self._add_reasoning("")
         state.update(field="content", part=kind)
         pieces = required(part, "thinking" if kind == "thinking" else "summary", list, path)
         for piece in pieces:
             if piece.get("type") not in ("reference", "tool_reference", "summary_encrypted_text"):
-                self._think(required(piece, "text", str, f"{path}.{kind}[]"))
+                self._add_reasoning(required(piece, "text", str, f"{path}.{kind}[]"))
         for holder in (part, *pieces):
             if holder.get("signature"):
                 state["signature"] = holder["signature"]
@@ -263,11 +271,11 @@ class ChatShape(ResponseShape):
         else:
             self.reply.media("image/*", url=url, state={})
 
-    def _say(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
         self._answered = self._in_text = True
         self.reply.text(text)
 
-    def _think(self, text: str) -> Json:
+    def _add_reasoning(self, text: str) -> Json:
         """Add reasoning, and return the state of the turn's reasoning, which its first block holds."""
         self._answered = True
         if text or self._thought is None:
@@ -281,7 +289,7 @@ class ChatShape(ResponseShape):
         """Keep one of OpenRouter's `reasoning_details`, joining the fragments that a stream makes of it."""
         field = "summary" if "summary" in detail else "text"
         text = optional(detail, field, str, "reasoning_details[]") or ""
-        details = self._think("" if shown else text).setdefault("details", [])
+        details = self._add_reasoning("" if shown else text).setdefault("details", [])
         last = details[-1] if details else {}
         continues = all(last.get(key) == detail.get(key) for key in ("type", "index"))
         if last and continues and not (last.get("signature") or "data" in detail):
@@ -307,6 +315,7 @@ class ChatShape(ResponseShape):
         if block is None and call_id and not (whole or name):
             # Some servers make up a new id for each fragment.
             block = self._calls.get(index)
+        # Without an index or an id, only a name shows that another call begins.
         if block is None or (name and index is None and not call_id):
             block = self._calls[index] = self._calls[index, call_id] = self.reply.tool_call(call_id, name, arguments)
         else:
@@ -332,4 +341,4 @@ class ChatShape(ResponseShape):
             if self.options.require_terminal_event:
                 raise DriftError(f"the reply has no finish reason. {NO_ENDING_FIX}")
             self.reply.finish(None, FinishReason.SAFETY if self._refused else FinishReason.STOP)
-        waive_usage_for_safety_stop(self.reply, self._last)
+        waive_usage_for_safety_stop(self.reply, self._last_document)

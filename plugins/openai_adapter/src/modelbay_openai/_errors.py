@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbay import Call, CallError, TruncatedStreamError
-from modelbay.wire import HttpLlm, Json, error_fields, seconds, vendor_error
+from modelbay.wire import HttpLlm, Json, error_fields, is_text, seconds, vendor_error
 
-_DELAY = re.compile(r"(?:try again in|retry after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s|seconds?)\b", re.IGNORECASE)
+_DELAY = r"(?:try again in|retry after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s|seconds?)\b"
 NO_ENDING_FIX = "If this server never sends one, set the option `require_terminal_event: false`"
 
 
@@ -17,19 +17,17 @@ def read_error(status: int, document: Any, headers: Mapping[str, str]) -> CallEr
     if fields is None:
         return None
     message, holder = fields
-    codes = [code for key in ("code", "type") if type(code := holder.get(key)) is str and code not in ("", "error")]
+    codes = [code for code in (holder.get("code"), holder.get("type")) if is_text(code) and code != "error"]
     if status < 400:
         status = _stated_status(holder) or status
     metadata = holder.get("metadata")
     if isinstance(metadata, dict) and metadata.get("raw"):
         # A gateway's own message only says that the provider behind it failed.
         message = f"{message}: {metadata['raw']}"
-    # The type follows the message, unless it only repeats the code or the status.
+    # The error's `type` is appended for the profile's rules to match, unless it only repeats the code or the status.
     if len(set(codes)) == 2 and (status < 400 or codes[1] != "invalid_request_error"):
         message = f"{message} ({codes[1]})"
-    delay = None
-    if not ("retry-after" in headers or "retry-after-ms" in headers) and (hint := _DELAY.search(message)):
-        delay = seconds(60 * float(hint[1] or 0) + float(hint[2]) / (1000 if hint[3] == "ms" else 1))
+    delay = None if "retry-after" in headers or "retry-after-ms" in headers else _delay_in(message)
     return vendor_error(status, message, code=next(iter(codes), None), retry_after=delay)
 
 
@@ -50,6 +48,15 @@ async def post(llm: HttpLlm[Any], url: str, body: Json, call: Call, kind: Any = 
 
 def cut_short() -> CallError:
     return TruncatedStreamError(f"the stream ended before its terminal event. {NO_ENDING_FIX}")
+
+
+def _delay_in(message: str) -> float | None:
+    """The seconds in a hint such as "try again in 1m2.5s"."""
+    hint = re.search(_DELAY, message, re.IGNORECASE)
+    if hint is None:
+        return None
+    minutes, amount, unit = hint.groups()
+    return seconds(60 * float(minutes or 0) + float(amount) / (1000 if unit.lower() == "ms" else 1))
 
 
 def _stated_status(holder: Json) -> int | None:

@@ -71,6 +71,8 @@ class Host:
 
 
 class FamilyHost(Host):
+    """A host of this plugin's own providers, which have options for the Responses and Realtime APIs."""
+
     def __init__(self, model: str, options: FamilyOptions) -> None:
         super().__init__(model, options)
         self.store = options.store

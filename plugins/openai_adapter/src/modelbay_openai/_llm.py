@@ -43,7 +43,7 @@ _ROUTING_FIELDS = frozenset(
     {"model", "models", "fallbacks", "context_window_fallbacks", "content_policy_fallbacks", "preset"}
     | {"deployment_id", "api_base", "base_url", "user_config"}
 )
-#: Fields in which those names mean something else.
+#: Fields that hold the caller's own keys, where those names pick nothing.
 _FREE_FIELDS = ("metadata", "moderation", "properties", "$defs", "chat_template_kwargs")
 
 
@@ -111,6 +111,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         super().check_capabilities(request)
 
     def check_effort(self, effort: str | None) -> None:
+        """Raise a `CapabilityError` if the profile lists the model's efforts, and `effort` is not among them."""
         efforts = self.profile.reasoning_efforts
         if effort and efforts and effort not in efforts:
             raise CapabilityError(f"this model's `reasoning_effort` is one of {', '.join(efforts)}, not {effort}")
@@ -125,7 +126,11 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return read_ranking(await post(self, self.host.url("rerank"), rerank_body(self.model, request), call))
 
     async def count_at(self, url: str, body: Json, call: Call) -> Any:
-        """The JSON from an endpoint for counting tokens, which not every server has."""
+        """Post `body` to an endpoint that counts tokens, and return its JSON.
+
+        Raises:
+            CapabilityError: The server has no such endpoint: it answers with a 404 that names no model.
+        """
         try:
             return await post(self, url, body, call)
         except ModelNotFoundError as error:
@@ -142,7 +147,8 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return open_session(self, url, config, self.host.transcription_model)
 
     def with_extra(self, body: Json, settings: Settings) -> Json:
-        if settings.extra and (field := next(_routing_fields(self.extra_fields(settings)), None)):
+        field = next(_routing_fields(self.extra_fields(settings)), None) if settings.extra else None
+        if field:
             raise InvalidRequestError(f"`extra` may not set {field!r}: the catalog picks the model")
         return super().with_extra(body, settings)
 
@@ -155,7 +161,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         }
         strict = {name: rewritten for name, rewritten in strict.items() if rewritten.adds_nulls}
         if strict or (output and output.rewritten):
-            call.hold_output()
+            call.hold_output()  # the deltas would show the rewritten form
         response = await super().send_request(request, call)
         if output and output.rewritten:
             response = restore_output(response, output.rewritten, strict=bool(output.strict))
@@ -179,6 +185,11 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return self.profile.output_mode == "json_schema"
 
     def sent_schema(self, output: OutputSchema) -> _SentSchema:
+        """The output's schema in the form that the profile's `output_schemas` and the output's `strict` ask for.
+
+        Raises:
+            CapabilityError: The output is to be strict, and strict mode cannot express its schema.
+        """
         form = self.profile.output_schemas
         strict = output.strict if self.enforces_schemas else False
         if self.enforces_schemas and form == "as-is" and not (strict and self.rewrites_schemas):
@@ -187,8 +198,8 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         if strict is None and form == "strict":
             strict = not rewritten.obstacle
         schema = rewritten.strict_schema("the output") if strict else rewritten.source
-        shows = rewritten.wrapped or (strict and rewritten.adds_nulls)
-        return _SentSchema(schema, strict, rewritten if shows else None)
+        changes_answer = rewritten.wrapped or (strict and rewritten.adds_nulls)
+        return _SentSchema(schema, strict, rewritten if changes_answer else None)
 
     def with_schema_instruction(self, request: LlmRequest) -> LlmRequest:
         """`request`, with its output's schema in the system text if the server cannot enforce one."""
@@ -207,7 +218,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return output.parse("".join([part.text for part in parts if isinstance(part, Text) and is_answer(part)]))
 
     def cache_fields(self, request: LlmRequest) -> Json:
-        """Caching is automatic; these only steer it."""
+        """The body's fields for `cache_key` and `cache`. The vendor caches without them too."""
         fields: Json = {}
         if request.cache_key and self.profile.cache_key:
             fields["prompt_cache_key"] = request.cache_key

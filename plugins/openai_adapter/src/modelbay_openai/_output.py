@@ -32,7 +32,7 @@ def restore_output(response: LlmResponse, rewritten: Rewrite, *, strict: bool) -
 
 
 def restore_arguments(response: LlmResponse, rewritten: dict[str, Rewrite]) -> LlmResponse:
-    """The same for the calls of strict tools, given by name."""
+    """`response` without those nulls in its calls' arguments. `rewritten` has the strict tools, by name."""
     parts = [
         part.replace(arguments=rewritten[part.name].without_added_nulls(part.arguments))
         if type(part) is ToolCall and part.name in rewritten

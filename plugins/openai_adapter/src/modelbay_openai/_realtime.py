@@ -41,12 +41,23 @@ from ._usage import REALTIME_USAGE, read_usage
 
 log = logging.getLogger("modelbay")
 
-_SETTING_NAMES = {"max_tokens": "max_output_tokens", "parallel_tool_calls": "parallel_tool_calls"}
+_SETTING_NAMES = {
+    "max_tokens": "max_output_tokens",
+    "parallel_tool_calls": "parallel_tool_calls",
+    "reasoning_effort": None,
+}
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,32}")
 _PCM = {"type": "audio/pcm", "rate": 24000}
 # The names without `output_` are the beta's, which some servers still send.
-_TEXT_EVENTS = {f"response.{age}{what}.delta" for age in ("output_", "") for what in ("text", "audio_transcript")}
+_TEXT_EVENTS = (
+    "response.output_text.delta",
+    "response.output_audio_transcript.delta",
+    "response.text.delta",
+    "response.audio_transcript.delta",
+)
 _AUDIO_EVENTS = ("response.output_audio.delta", "response.audio.delta")
+#: A byte of silence in the telephone formats. In PCM it is zero.
+_SILENCE = {"audio/pcmu": b"\xff", "audio/pcma": b"\xd5"}
 _TRANSCRIPTION = "conversation.item.input_audio_transcription."
 
 
@@ -67,9 +78,8 @@ async def open_session(
                 await _expect(llm, socket, "session.updated")
         except TimeoutError:
             raise CallTimeoutError("the server did not confirm the live session in time", phase="idle") from None
-        yield RealtimeSession(
-            llm, socket, audio_types, settings["audio"]["input"].get("turn_detection", True) is not None
-        )
+        detects_turns = settings["audio"]["input"].get("turn_detection", True) is not None
+        yield RealtimeSession(llm, socket, audio_types, detects_turns)
 
 
 def _session_settings(llm: FamilyLlm, config: LiveConfig, transcription_model: str) -> Json:
@@ -82,7 +92,7 @@ def _session_settings(llm: FamilyLlm, config: LiveConfig, transcription_model: s
         "type": "realtime",
         "output_modalities": [config.modality],
         "audio": {"input": heard, "output": {"format": _PCM} | ({"voice": config.voice} if config.voice else {})},
-        **translate_settings(config, {**_SETTING_NAMES, "reasoning_effort": None}),
+        **translate_settings(config, _SETTING_NAMES),
     }
     if config.system:
         settings["instructions"] = config.system
@@ -129,7 +139,10 @@ class RealtimeSession(LiveSession):
         self._speech: _Speech | None = None
         self._unanswered: set[str] = set()
         self._transcribed: set[object] = set()
-        self._asked = self._wants_response = False
+        #: A response was requested, and the server has not yet begun it.
+        self._asked = False
+        #: Another response is to be requested once the current one ends.
+        self._wants_response = False
 
     async def send_messages(self, messages: Sequence[Message], *, respond: bool = True) -> None:
         if any(message.tool_calls for message in messages):
@@ -147,8 +160,8 @@ class RealtimeSession(LiveSession):
     async def end_audio(self) -> None:
         if self._detects_turns:
             # The vendor ends a turn only on hearing silence, and refuses a commit once it has.
-            mime_type, rate = self.input_audio_type, _bytes_per_second(self.input_audio_type)
-            await self.send_audio({"audio/pcmu": b"\xff", "audio/pcma": b"\xd5"}.get(mime_type, b"\0") * rate)
+            mime_type = self.input_audio_type
+            await self.send_audio(_SILENCE.get(mime_type, b"\0") * _bytes_per_second(mime_type))
         else:
             await self._socket.send({"type": "input_audio_buffer.commit"})
             await self._respond()
@@ -195,7 +208,10 @@ class RealtimeSession(LiveSession):
     async def _stop_speech(self) -> bool:
         """Make the vendor forget what the user did not get to hear, and say whether there was any."""
         speech, self._speech = self._speech, None
-        if speech is None or (heard := monotonic() - speech.began) >= speech.seconds:
+        if speech is None:
+            return False
+        heard = monotonic() - speech.began
+        if heard >= speech.seconds:
             return False
         place = {"item_id": speech.item_id, "content_index": speech.content_index, "audio_end_ms": int(heard * 1000)}
         await self._socket.send({"type": "conversation.item.truncate", **place})
@@ -227,7 +243,7 @@ class RealtimeSession(LiveSession):
             self._refused(failure(event.get("error"), "the live session failed"))
 
     def _refused(self, error: CallError) -> None:
-        """Raise `error`, unless a request of ours only crossed a response's start or end on its way."""
+        """Raise `error`, unless it only says that a response began or ended while our request was on its way."""
         if error.code == "response_cancel_not_active":
             return
         self._asked = False
@@ -258,7 +274,7 @@ class RealtimeSession(LiveSession):
     def _end_turn(self, event: Json, said: str) -> None:
         response = required(event, "response", dict, "response.done")
         status = required(response, "status", str, "response")
-        details = stated if type(stated := response.get("status_details")) is dict else {}
+        details = response["status_details"] if type(response.get("status_details")) is dict else {}
         output = [] if status == "failed" else required(response, "output", list, "response")
         text = "".join([_item_text(item) for item in output]) or said
         reply = self._reply(text)
@@ -329,7 +345,7 @@ def _media(media: Media, role: str) -> Json:
 
 
 def _audio_type(audio_format: Json) -> str:
-    """The format's MIME type. One that `extra` has made a telephone format loses the rate, which it may not have."""
+    """The format's MIME type. For a telephone format, this removes the default `rate`, which it must not have."""
     kind: str = audio_format["type"]
     if kind == _PCM["type"]:
         return f"{kind};rate={int(audio_format['rate'])}"

@@ -1,4 +1,4 @@
-"""Scores from `/rerank`, in the form that Cohere began."""
+"""Scores from `/rerank`, in Cohere's format, which other servers copy."""
 
 from typing import Any
 

@@ -79,7 +79,7 @@ class ResponsesLlm(FamilyLlm):
         return required(await self.count_at(self.host.url("responses/input_tokens"), body, call), "input_tokens", int)
 
     def takes_back(self, reasoning: Reasoning) -> bool:
-        """An item with only an id is looked up on the server."""
+        """Reasoning goes back if it has its content, or if the server has stored it and can look up its id."""
         item = reasoning.state.data if reasoning.state else {}
         return "id" in item and (self.host.store or "encrypted_content" in item or "content" in item)
 
@@ -92,7 +92,7 @@ class ResponsesLlm(FamilyLlm):
         fields: Json = {}
         if reasoning := {name: value for name, value in asked.items() if value}:
             fields["reasoning"] = reasoning
-        # Not every server sends it unasked, and some refuse the question for a model that does not reason.
+        # Some servers send encrypted reasoning only on request, and refuse that for a model that does not reason.
         if (reasons or reasoning) and request.reasoning_effort != "none":
             fields["include"] = ["reasoning.encrypted_content"]
         return fields

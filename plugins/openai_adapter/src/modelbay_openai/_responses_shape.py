@@ -29,6 +29,8 @@ class _Item:
 
     Attributes:
         state: What goes back to the vendor. The reply holds this very dict, which is filled in later.
+        part: Which part of the reasoning the last delta was for. A blank line is put between parts.
+        whole: Whether its finished form has been read.
         content: The parts of a finished message.
         annotations: Those that a stream has sent for a message. The finished message's own win over them.
         logprobs: The same for its log probabilities.
@@ -188,6 +190,7 @@ class ResponsesShape(ResponseShape):
         return required(part, "text", str, "message.content[]")
 
     def _catch_up(self, item: _Item, whole: str, stated: Json) -> None:
+        """Add what the finished item's `whole` text has beyond its deltas, which must be the start of it."""
         streamed = "".join(item.fragments)
         if not whole.startswith(streamed):
             raise drift(item.kind, "is not what its deltas spelt out", stated)

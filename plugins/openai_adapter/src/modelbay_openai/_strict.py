@@ -226,8 +226,11 @@ def _may_be(value: object, node: Json) -> bool:
     """Whether the type, constant and enumeration of `node` allow `value`."""
     if value != node.get("const", value) or value not in node.get("enum", [value]):
         return False
-    kind, types = _JSON_TYPES.get(type(value), "null"), _types(node) or ["object"] * ("properties" in node)
-    return not types or kind in types or (kind in ("integer", "number") and bool({"integer", "number"} & {*types}))
+    kind = _JSON_TYPES.get(type(value), "null")
+    types = _types(node) or (["object"] if "properties" in node else [])
+    if kind in ("integer", "number") and types:
+        return "integer" in types or "number" in types
+    return not types or kind in types
 
 
 def _types(node: Json) -> list[str]:

@@ -62,7 +62,7 @@ class ArgumentWriter:
         """Close the open string, and the containers from `depth` on."""
         del self._seen[depth:]
         closers = ["}" if isinstance(step, str) else "]" for step in reversed(self._path[depth:])]
-        return '"' * self._in_string + "".join(closers)
+        return ('"' if self._in_string else "") + "".join(closers)
 
 
 def _steps(piece: Json) -> list[_Step]:

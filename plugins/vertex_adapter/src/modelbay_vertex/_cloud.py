@@ -38,7 +38,18 @@ def vertex_host(location: str) -> str:
 
 
 def read_credentials(value: object, info: ValidationInfo) -> CredentialsFile | Literal["adc"]:
-    """A pydantic validator of the option `credentials`. It parses the file, unless the check is offline."""
+    """A pydantic validator of the option `credentials`.
+
+    Args:
+        value: `adc`, or a reference to a secret that holds a credentials file.
+        info: pydantic's, whose context has the catalog's secrets.
+
+    Returns:
+        `adc`, or the file, which has been parsed unless the check is offline.
+
+    Raises:
+        ValueError: The secret cannot be read, or holds no Google credentials.
+    """
     offline = SecretResolver.of(info.context).offline
     if value == "adc":
         # The rest of the chain may need the network, but the file that it starts with can be checked now.
@@ -95,6 +106,7 @@ class GoogleCloudOptions(HttpOptions):
 
     @cached_property
     def tokens(self) -> TokenSource | None:
+        """Where access tokens come from, or `None` without `credentials`."""
         if isinstance(self.credentials, CredentialsFile):
             return self.credentials.tokens
         return TokenSource(None) if self.credentials else None
@@ -104,7 +116,12 @@ OptionsT = TypeVar("OptionsT", bound=GoogleCloudOptions)
 
 
 class GoogleCloudCredentials(Auth):
-    """The key, token or credentials of `options`. `proxy_for` gives the proxy for a token server's URL."""
+    """The `Auth` for a request to Vertex AI.
+
+    Args:
+        options: They hold an API key, an access token or credentials.
+        proxy_for: Gives the proxy for a token server's URL, as `HttpLlm.proxy_for` does.
+    """
 
     def __init__(self, options: GoogleCloudOptions, proxy_for: Callable[[str], str | None]) -> None:
         self._options = options

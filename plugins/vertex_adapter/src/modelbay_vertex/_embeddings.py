@@ -41,7 +41,7 @@ def _content(text: str) -> Json:
 
 
 async def check_lengths(texts: Sequence[str], profile: GeminiProfile, count: Callable[[Json], Awaitable[int]]) -> None:
-    """Raise a `ContextLengthError` for a text that the Gemini API would cut, which it does without a word."""
+    """Raise a `ContextLengthError` for a text that the Gemini API would silently cut."""
     limit = profile.embedding_input_tokens
     # A token has at least one byte, so a text with fewer needs no counting.
     doubtful = [text for text in texts if len(text.encode(errors="replace")) >= limit]

@@ -22,7 +22,7 @@ _SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
 _TIMEOUT_SECONDS = 30
 _METADATA_HOST = re.compile(r"metadata\.google\.internal|169\.254\.\d+\.\d+")
 #: Signed assertions and intermediate access tokens, which only google-auth sees and a server may echo.
-_PASSING_SECRET = re.compile(r"(eyJ|ya29\.)[\w.%=-]+")
+_TOKEN_IN_TEXT = re.compile(r"(eyJ|ya29\.)[\w.%=-]+")
 
 
 def _external_account(info: Json, **options: Any) -> Any:
@@ -104,7 +104,7 @@ def _failure(error: Exception) -> CallError:
     detail = "; ".join(str(arg) for arg in error.args if not isinstance(arg, dict))
     if not isinstance(error, GoogleAuthError):
         return ServerError(f"no Google access token: the token server's reply cannot be read ({type(error).__name__})")
-    message = f"no Google access token: {_PASSING_SECRET.sub('***', detail)}"
+    message = f"no Google access token: {_TOKEN_IN_TEXT.sub('***', detail)}"
     if isinstance(error, TransportError) or isinstance(error.__cause__, TransportError):
         failure = ConnectionFailedError(message)
         if "CERTIFICATE_VERIFY_FAILED" in detail:

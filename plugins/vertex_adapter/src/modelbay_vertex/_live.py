@@ -38,7 +38,7 @@ from ._parts import PartReader, read_blob
 from ._reply import GeminiReply
 from ._request import check_parallel_calls, conversation, function_response, media_outside
 
-#: The endings that are a message's key, and no finish word.
+#: The keys of a message that end a turn, and stand in for a finish reason.
 _ENDINGS = {"turnComplete": FinishReason.STOP, "toolCall": FinishReason.TOOL_CALLS, "interrupted": FinishReason.OTHER}
 _SPEECH_KEYS = frozenset({"modelTurn", "outputTranscription", "inputTranscription", "interimInputTranscription"})
 _FLAGS = frozenset({"turnComplete", "interrupted", "generationComplete", "waitingForInput"})
@@ -149,8 +149,9 @@ class GeminiSession(LiveSession):
         for result in results:
             if result.call_id not in self._unanswered and result.call_id not in self._cancelled:
                 raise InvalidRequestError(f"the tool result for {result.call_id!r} answers no open call")
-            for media in media_outside(result, self._llm.profile):
-                raise CapabilityError(f"this live model cannot read {media.mime_type} in a tool's result; send text")
+            other = media_outside(result, self._llm.profile)
+            if other:
+                raise CapabilityError(f"this live model cannot read {other[0].mime_type} in a tool's result; send text")
         for result in results:
             if call := self._unanswered.pop(result.call_id, None):
                 self._answers[call.id] = function_response(call, result, self._llm.profile)
@@ -241,9 +242,10 @@ class GeminiSession(LiveSession):
             for call in required(calls, "functionCalls", list, "toolCall"):
                 self._parts.call(call)
             self._end_turn("toolCall")
-        elif optional(
-            content, "turnComplete", bool, "serverContent", None if content.keys() & _SPEECH_KEYS else _FLAGS
-        ):
+            return
+        # Beside speech, an unknown flag is metadata. On its own, it may be a renamed `turnComplete`.
+        known_flags = _FLAGS if _SPEECH_KEYS.isdisjoint(content) else None
+        if optional(content, "turnComplete", bool, "serverContent", known_flags):
             self._complete_turn(content)
 
     def _complete_turn(self, content: Json) -> None:
@@ -257,7 +259,7 @@ class GeminiSession(LiveSession):
         elif goes_on and reason in (None, "TURN_COMPLETE_REASON_UNSPECIFIED"):
             self._after_calls = False
             if self._reply.counts:
-                self._reply.go_on()
+                self._reply.begin_next_request()
         else:
             self._end_turn(reason or "turnComplete")
 

@@ -37,13 +37,15 @@ from ._shape import GenerateContent
 
 OptionsT = TypeVar("OptionsT", bound="GeminiOptions | VertexOptions")
 
-#: Of one answer. At 32,768 tokens a request, that is two million.
+#: The most requests that one answer may take. At 32,768 tokens each, that is two million tokens.
 _MAX_REQUESTS = 64
 _COUNTED_ON_VERTEX = ("contents", "systemInstruction", "tools", "generationConfig")
 _ApiVersion = Annotated[str, written_as(r"v\d+((alpha|beta)\d*)?", "a version such as v1")]
 
 
 class GenerateContentLlm(HttpLlm[OptionsT]):
+    """What the two services share. A subclass gives the model's `resource`, its `live_url` and the credentials."""
+
     shapes = (GenerateContent,)
     # Only ids that the endpoint issued are sent, so the form of the others does not matter.
     valid_call_id = re.compile(r".+")
@@ -98,7 +100,7 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
     def new_reply(self, call: Call) -> Reply:
         reply = call.reply
         if isinstance(reply, GeminiReply) and reply.continuation:
-            reply.go_on()
+            reply.begin_next_request()
             return reply
         call.reply = GeminiReply(
             self.model,
@@ -110,10 +112,11 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
         return call.reply
 
     async def send_request(self, request: LlmRequest, call: Call) -> LlmResponse:
+        """Send the request, and then one more for each continuation token, all read into one reply."""
         body = self.whole_body(request, call)
         reply, response = await self._send_part(body, call, [])
         tokens: list[str] = []
-        while response is None or _may_go_on(reply.continuation, tokens):
+        while response is None or _may_continue(reply.continuation, tokens):
             assert reply.continuation
             tokens.append(reply.continuation)
             await call.next_request(reply.usage)
@@ -132,7 +135,7 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
             response = await self.send_body(body, call)
         except TruncatedStreamError:
             reply = call.reply
-            if not (isinstance(reply, GeminiReply) and _may_go_on(reply.checkpoint, tokens)):
+            if not (isinstance(reply, GeminiReply) and _may_continue(reply.checkpoint, tokens)):
                 raise
             call.note("the stream broke off at a checkpoint, and was resumed")
             reply.continuation = reply.checkpoint
@@ -154,12 +157,16 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
         return open_session(self, config)
 
 
-def _may_go_on(token: str | None, used: list[str]) -> bool:
+def _may_continue(token: str | None, used: list[str]) -> bool:
     return token is not None and token not in used and len(used) + 1 < _MAX_REQUESTS
 
 
 def _check_thoughts_are_marked(body: Json, response: LlmResponse, flagged: dict[str, int]) -> None:
-    """If thoughts were asked for and paid for but none came, a flag on only the start of the text marks them."""
+    """Raise a `DriftError` if the flag `thought` seems to have a new name, so that reasoning is in the answer.
+
+    The signs are that thoughts were asked for and billed, that none came, and that an unknown flag was set on the
+    start of the text but not on all of the answer.
+    """
     asked = body.get("generationConfig", {}).get("thinkingConfig", {}).get("includeThoughts")
     if asked and response.usage and response.usage.reasoning_tokens and not response.reasoning:
         for flag, characters in flagged.items():
@@ -168,6 +175,8 @@ def _check_thoughts_are_marked(body: Json, response: LlmResponse, flagged: dict[
 
 
 class GeminiOptions(HttpOptions):
+    """The options of the provider `gemini`."""
+
     api_key: Secret | None = Field(default=None, description="A Gemini API key.")
     api_version: _ApiVersion = Field(default="v1beta", description="v1beta, or v1, which lacks live sessions.")
 
@@ -185,7 +194,15 @@ class GeminiOptions(HttpOptions):
 
 
 class GeminiLlm(GenerateContentLlm[GeminiOptions]):
-    """A model on the Gemini API."""
+    """A model on the Gemini API.
+
+    Args:
+        model: The model's bare name, such as `gemini-3.8-flash`.
+        options: The entry's validated `opts`.
+
+    Raises:
+        ValueError: The name has a path before it.
+    """
 
     @property
     def resource(self) -> str:
@@ -221,6 +238,8 @@ class GeminiLlm(GenerateContentLlm[GeminiOptions]):
 
 
 class VertexOptions(GoogleCloudOptions):
+    """The options of the provider `vertex`."""
+
     api_version: _ApiVersion = Field(default="v1beta1", description="v1beta1 or v1.")
     endpoint: Annotated[str, written_as(r"[a-z0-9][a-z0-9-]*", "the endpoint's id alone")] | None = Field(
         default=None, description="The id of a tuned model's endpoint. The target is then its base model."
@@ -231,7 +250,15 @@ class VertexOptions(GoogleCloudOptions):
 
 
 class VertexLlm(GoogleCloudAuth[VertexOptions], GenerateContentLlm[VertexOptions]):
-    """One of Google's models on Vertex AI."""
+    """One of Google's models on Vertex AI.
+
+    Args:
+        model: The model's bare name, such as `gemini-3.8-flash`.
+        options: The entry's validated `opts`.
+
+    Raises:
+        ValueError: The name has a path before it.
+    """
 
     def __init__(self, model: str, options: VertexOptions) -> None:
         super().__init__(model, options)

@@ -93,8 +93,8 @@ class PartReader:
         if self.open_call is None:
             call_id = optional(call, "id", str, path)
             arguments = optional(call, "args", dict, path, _CALL_KEYS) or {}
-            in_pieces = bool(pieces or goes_on) and not arguments
-            if (pieces or goes_on) and arguments:
+            in_pieces = bool(pieces or goes_on)
+            if in_pieces and arguments:
                 raise drift(path, "is both whole and in pieces", call)
             block = self._reply.tool_call(call_id, required(call, "name", str, path), "" if in_pieces else arguments)
             block.state = {"id": call_id} if call_id else None
@@ -105,7 +105,7 @@ class PartReader:
         if call.get("args") or call.get("name") not in (None, "", block.name):
             raise drift(path, "begins before the call before it has ended", call)
         if pieces is None:
-            optional(call, "partialArgs", list, path, _CALL_KEYS)
+            optional(call, "partialArgs", list, path, _CALL_KEYS)  # raises if it has been renamed
         for piece in pieces or ():
             self._reply.arguments(block, writer.add(piece))
         if not goes_on:

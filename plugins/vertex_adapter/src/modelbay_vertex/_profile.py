@@ -24,7 +24,7 @@ class GeminiProfile(Profile, frozen=True, kw_only=True):
         live_calls: `blocking` waits for a tool's result. `blocking_on_request` does if the declaration says so.
             `closed_separately` ends the turn of the call, and then that of the answer.
         embedding_method: Vertex AI's method for this model.
-        embedding_input_tokens: The longest text, beyond which the Gemini API would cut it without a word.
+        embedding_input_tokens: The longest text, beyond which the Gemini API would silently cut it.
     """
 
     thinking: dict[Effort, str | int | bool] = {}

@@ -47,7 +47,7 @@ class GeminiReply(Reply):
         self._groundings: list[Grounding] = []
         self._begin_request(0)
 
-    def go_on(self) -> None:
+    def begin_next_request(self) -> None:
         """Get ready for the next request of the same answer."""
         so_far = self.partial()
         self._earlier = [self.usage]
@@ -84,7 +84,7 @@ class GeminiReply(Reply):
         self.usage = self._earlier[0] if self._earlier else Usage(0, 0)
 
     def _own_usage(self) -> tuple[Usage | None, bool]:
-        # Counts that add up to their own total are whole: one that only an earlier chunk had is no part of them.
+        # Prefer the newest counts if they add up to their total: the merged ones may keep a count that is out of date.
         if self.last_counts and self.last_counts != self.counts:
             cached = self.counts.get("cachedContentTokenCount")
             usage, agree = read_usage(self.last_counts | {"cachedContentTokenCount": cached})

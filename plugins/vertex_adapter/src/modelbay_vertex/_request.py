@@ -173,10 +173,11 @@ def _vendor_tool(tool: WebSearch | CodeExecution, profile: GeminiProfile) -> Jso
 
 
 def with_tool_invocations(body: Json) -> Json:
-    """`body` with the flag that lets Google's tools run beside functions, and their steps come back, if it needs it."""
+    """`body` with `includeServerSideToolInvocations` if it mixes Google's tools with functions, or has their steps."""
     tools = body.get("tools")
     kinds = {key for tool in tools if isinstance(tool, dict) for key in tool} if isinstance(tools, list) else set()
     mixes_tools = "functionDeclarations" in kinds and len(kinds) > 1
+    # A step of Google's tools has a call and a response, so turns of one part need no search.
     turns = [turn for turn in body["contents"] if len(turn["parts"]) > 1]
     if not (mixes_tools or any("toolCall" in part for turn in turns for part in turn["parts"])):
         return body

@@ -22,7 +22,18 @@ _NAMES = {
 
 
 def generation_config(settings: Settings, profile: GeminiProfile, capabilities: Capabilities, *, stated: bool) -> Json:
-    """If the entry has `stated` that the model thinks, Google decides which amounts it takes."""
+    """The `generationConfig` for `settings`.
+
+    Args:
+        settings: Those of a request or of a live session.
+        profile: The model's profile.
+        capabilities: The model's capabilities.
+        stated: Whether the entry has `capabilities: {reasoning: true}`. An effort that the profile rules out is then
+            sent anyway, and Google decides.
+
+    Raises:
+        CapabilityError: The model does not take one of the settings.
+    """
     config = translate_settings(settings, _NAMES)
     if config and not profile.takes_penalties:
         for name in ("presencePenalty", "frequencyPenalty"):

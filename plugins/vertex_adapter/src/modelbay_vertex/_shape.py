@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 from modelbay import CallError, FinishReason, TruncatedStreamError
-from modelbay.wire import Json, Place, Renames, Reply, ResponseShape, drift, holds, optional
+from modelbay.wire import Json, Place, Renames, Reply, ResponseShape, drift, holds, is_text, optional
 
 from ._errors import google_error
 from ._grounding import GROUNDING_KEYS, read_logprobs
@@ -96,7 +96,7 @@ class GenerateContent(ResponseShape):
         self._parts.end_steps()
         self._renames.check(answered=True)
         if reply.raw_finish_reason is None:
-            optional(self._candidate, "finishReason", str, _PATH, _CANDIDATE.known)
+            optional(self._candidate, "finishReason", str, _PATH, _CANDIDATE.known)  # raises if it has been renamed
             raise TruncatedStreamError("the stream ended without a finish reason")
         reply.profile.check_ending(reply.raw_finish_reason, self._message)
         reply.read_counts()
@@ -115,8 +115,8 @@ class GenerateContent(ResponseShape):
     def _read_chunk(self, document: Json) -> None:
         reply = self.reply
         self._renames.watch(document, _REPLY)
-        if type(model := document.get("modelVersion")) is str and model:
-            reply.model = model
+        if is_text(document.get("modelVersion")):
+            reply.model = document["modelVersion"]
         feedback = optional(document, "promptFeedback", dict)
         if feedback and (blocked := optional(feedback, "blockReason", str, "promptFeedback")):
             reply.finish(blocked)

@@ -33,6 +33,7 @@ def read_usage(counts: Json) -> tuple[Usage | None, bool]:
         return None, True
     read = None if prompt is None else prompt + (count("toolUsePromptTokenCount") or 0)
     written: int | None = (answer or 0) + (thoughts or 0)
+    # What the total leaves for the output.
     rest = None if read is None or total is None else total - read
     if rest != written:
         if answer is None:
@@ -40,5 +41,5 @@ def read_usage(counts: Json) -> tuple[Usage | None, bool]:
         elif rest == answer >= (thoughts or 0):
             written = answer  # some replies count the thoughts inside the answer
         elif rest is not None and thoughts is None:
-            count("thoughtsTokenCount", _KEYS)
+            count("thoughtsTokenCount", _KEYS)  # raises if it has been renamed
     return Usage(read, written, count("cachedContentTokenCount"), thoughts), rest is None or rest == written
