@@ -26,6 +26,8 @@ from ._usage import CHAT_USAGE, read_usage, waive_usage_for_safety_stop
 
 #: Gemini's signatures on a message, which it wants back.
 SIGNATURE_FIELDS = ("extra_content", "thought_signature")
+#: The fields that few messages have. One test skips them all.
+_RARE_FIELDS = frozenset({"reasoning_details", "executed_tools", "images", "audio", *SIGNATURE_FIELDS})
 #: A spoken answer does not name its format.
 _AUDIO_TYPES = (
     (b"RIFF", "audio/wav"),
@@ -137,8 +139,9 @@ class ChatShape(ResponseShape):
             DriftError: One of `reasoning_fields` holds something other than text.
         """
         for field in self.reasoning_fields:
-            if text := optional(message, field, str, "choices[0].message"):
-                self._add_reasoning(text)["field"] = self._reasoning_field = field
+            if message.get(field):
+                state = self._add_reasoning(required(message, field, str, "choices[0].message"))
+                state["field"] = self._reasoning_field = field
                 return
 
     def _continue(self, delta: Json) -> bool:
@@ -207,10 +210,12 @@ class ChatShape(ResponseShape):
         path = place.path[:-1]
         self._renames.watch(message, place)
         self.read_reasoning(message)
-        for detail in optional(message, "reasoning_details", list, path) or ():
-            self._read_detail(detail, shown=any(map(message.get, self.reasoning_fields)))
-        for tool in optional(message, "executed_tools", list, path) or ():
-            self._read_executed_tool(tool)
+        has_rare_fields = not _RARE_FIELDS.isdisjoint(message)
+        if has_rare_fields:
+            for detail in optional(message, "reasoning_details", list, path) or ():
+                self._read_detail(detail, shown=any(map(message.get, self.reasoning_fields)))
+            for tool in optional(message, "executed_tools", list, path) or ():
+                self._read_executed_tool(tool)
         content = message.get("content")
         if type(content) is list:
             self._read_parts(content, f"{path}.content[]")
@@ -223,6 +228,10 @@ class ChatShape(ResponseShape):
             self._read_call(call, whole=place is _MESSAGE)
         if annotations := optional(message, "annotations", list, path):
             self.reply.citations += read_annotations(annotations)
+        if has_rare_fields:
+            self._read_signatures_and_media(message, path)
+
+    def _read_signatures_and_media(self, message: Json, path: str) -> None:
         for field in SIGNATURE_FIELDS:
             if message.get(field):
                 self._signatures[field] = message[field]
@@ -326,7 +335,8 @@ class ChatShape(ResponseShape):
 
     def _conclude(self) -> None:
         self._renames.check(answered=self._answered or self.reply.finish_reason is FinishReason.SAFETY)
-        if audio := bytes(self._audio):
+        if self._audio:
+            audio = bytes(self._audio)
             mime_type = next((kind for start, kind in _AUDIO_TYPES if audio.startswith(start)), "audio/pcm;rate=24000")
             self.reply.media(mime_type, data=audio, state={})
         for tool in self._running_tools.values():

@@ -12,6 +12,7 @@ _SEARCH_COUNTS = {
     "server_tool_use_details": "web_search_requests",
     "server_side_tool_usage_details": "web_search_calls",
 }
+_SEARCH_KEYS = frozenset({*_SEARCH_COUNTS, "num_search_queries"})
 _holds_counts = holds("total_tokens", "prompt_tokens", "input_tokens")
 
 
@@ -35,8 +36,10 @@ def read_usage(usage: Json, keys: UsageKeys, earlier: Usage | None = None) -> Us
     output_tokens = optional(usage, keys.output, int, "usage", keys.known)
     of_input = optional(usage, keys.input_details, dict, "usage") or {}
     of_output = optional(usage, keys.output_details, dict, "usage") or {}
-    reasoning = _detail(_REASONING, of_output, usage)
-    cached, written = _detail(_CACHED, of_input, usage), _detail(_WRITTEN, of_input, usage)
+    # Some servers have the details beside the counts.
+    reasoning = _first_count(_REASONING, usage | of_output)
+    about_input = usage | of_input
+    cached, written = _first_count(_CACHED, about_input), _first_count(_WRITTEN, about_input)
     if input_tokens is not None and output_tokens is not None:
         if input_tokens < 0 or output_tokens < 0:
             raise drift("usage", "has a negative count", usage)
@@ -50,7 +53,8 @@ def read_usage(usage: Json, keys: UsageKeys, earlier: Usage | None = None) -> Us
                 output_tokens += uncounted
     lifetimes = optional(of_input, "cache_write_tokens_details", dict, "usage")
     written_long = optional(lifetimes, "ttl_12h_tokens", int, "usage") if lifetimes else None
-    counts = (input_tokens, output_tokens, cached, reasoning, written, written_long, _searches(usage))
+    searches = None if _SEARCH_KEYS.isdisjoint(usage) else _searches(usage)
+    counts = (input_tokens, output_tokens, cached, reasoning, written, written_long, searches)
     if earlier is None:
         return Usage(*counts)
     names = Usage.__struct_fields__[: len(counts)]
@@ -72,9 +76,8 @@ def _searches(usage: Json) -> int | None:
     return optional(usage, "num_search_queries", int, "usage")
 
 
-def _detail(names: tuple[str, ...], details: Json, usage: Json) -> int | None:
+def _first_count(names: tuple[str, ...], counts: Json) -> int | None:
     for name in names:
-        count = details.get(name, usage.get(name))
-        if type(count) is int:
-            return count
+        if name in counts and type(counts[name]) is int:
+            return int(counts[name])
     return None
