@@ -249,6 +249,14 @@ def test_without_a_native_form_the_model_is_told_the_schema(vendor, model):
     assert body["messages"][0]["content"].startswith("Be brief.\n\nGive your final answer as JSON")
 
 
+def test_null_is_seen_through_references_that_go_round(ask):
+    first, second = {"$ref": "#/$defs/First"}, {"$ref": "#/$defs/Second"}
+    definitions = {"First": {"anyOf": [{"type": "null"}, second]}, "Second": {"anyOf": [{"type": "null"}, first]}}
+    definitions["Third"] = {"anyOf": [second, {"type": "string"}]}
+    schema = record(a={"$ref": "#/$defs/Third"}, b={"type": "string"}) | {"$defs": definitions}
+    assert ask(schema, {"a": None, "b": None})[1] == {"a": None}
+
+
 def test_a_schema_past_strict_modes_limits_is_sent_whole(ask):
     deep = record()
     for _ in range(10):

@@ -159,7 +159,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         strict = {
             tool.name: rewrite(tool.parameters) for tool in request.tools if tool.strict and self.rewrites_schemas
         }
-        strict = {name: rewritten for name, rewritten in strict.items() if rewritten.adds_nulls}
+        strict = {name: rewritten for name, rewritten in strict.items() if rewritten.added_nulls}
         if strict or (output and output.rewritten):
             call.hold_output()  # the deltas would show the rewritten form
         response = await super().send_request(request, call)
@@ -198,7 +198,7 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         if strict is None and form == "strict":
             strict = not rewritten.obstacle
         schema = rewritten.strict_schema("the output") if strict else rewritten.source
-        changes_answer = rewritten.wrapped or (strict and rewritten.adds_nulls)
+        changes_answer = rewritten.wrapped or (strict and rewritten.added_nulls)
         return _SentSchema(schema, strict, rewritten if changes_answer else None)
 
     def with_schema_instruction(self, request: LlmRequest) -> LlmRequest:

@@ -1,6 +1,7 @@
 """OpenAI's strict mode: rewrites a schema for it, and takes the rewrite back out of the answer."""
 
 import re
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import msgspec
@@ -39,14 +40,14 @@ class Rewrite(NamedTuple):
     Attributes:
         obstacle: What keeps it from being strict, if anything does.
         source: The schema with an object at its root, before it was made strict.
-        adds_nulls: Whether an optional property became one that is required and may be null.
+        added_nulls: The optional properties that became required and nullable, by the `id` of their object in `source`.
     """
 
     schema: Json
     obstacle: str | None
     source: Json
     wrapped: bool
-    adds_nulls: bool = False
+    added_nulls: dict[int, set[str]]
 
     def strict_schema(self, owner: str) -> Json:
         if self.obstacle:
@@ -55,7 +56,7 @@ class Rewrite(NamedTuple):
 
     def without_added_nulls(self, value: Any) -> Any:
         """`value` without the nulls that stand for optional properties left out."""
-        return _restore(value, self.source, self.source) if self.adds_nulls else value
+        return _restore(value, self.source, self) if self.added_nulls else value
 
 
 @cached_rewrite
@@ -66,9 +67,9 @@ def rewrite(schema: Json) -> Rewrite:
         source = wrap_schema(source, WRAPPER)
     walk = _StrictWalk(source)
     try:
-        return Rewrite(walk.run(), None, source, wrapped, walk.adds_nulls)
+        return Rewrite(walk.run(), None, source, wrapped, walk.added_nulls)
     except NotStrictError as error:
-        return Rewrite(source, str(error), source, wrapped)
+        return Rewrite(source, str(error), source, wrapped, {})
 
 
 @cached_rewrite
@@ -91,7 +92,8 @@ class _StrictWalk:
         self._root = root
         self._names: list[str] = []
         self._values: list[object] = []
-        self.adds_nulls = False
+        self._taking_null = _taking_null(root)
+        self.added_nulls: dict[int, set[str]] = {}
 
     def run(self) -> Json:
         strict = self._visit(self._root, SchemaPath())
@@ -125,10 +127,10 @@ class _StrictWalk:
         if _is_object(node):
             properties = strict.setdefault("properties", {})
             self._names += properties
-            for name in properties:
-                if _gains_null(name, node, self._root):
+            for name in properties.keys() - node.get("required", ()):
+                if id(node["properties"][name]) not in self._taking_null:
                     properties[name] = _nullable(properties[name])
-                    self.adds_nulls = True
+                    self.added_nulls.setdefault(id(node), set()).add(name)
             strict.update(type=node.get("type", "object"), required=list(properties), additionalProperties=False)
         return strict
 
@@ -176,32 +178,46 @@ def _nullable(schema: Json) -> Json:
     return {**notes, "anyOf": [*(rest["anyOf"] if rest.keys() == {"anyOf"} else [rest]), {"type": "null"}]}
 
 
-def _gains_null(name: str, owner: Json, root: Json) -> bool:
-    """Whether the property is optional, and does not take null as a value of its own."""
-    if name in owner.get("required", ()):
-        return False
-    return not any(_may_be(None, branch) for branch in _branches(owner["properties"][name], root))
+def _taking_null(root: Json) -> set[int]:
+    """The `id` of each schema in `root` that allows null, in time linear in its size, however references are shared."""
+    offered_by: dict[int, list[int]] = defaultdict(list)
+    pending: list[int] = []
+
+    def visit(node: Any, path: SchemaPath) -> None:
+        if type(node) is dict:
+            options = _options(node, root)
+            for option in options:
+                offered_by[id(option)].append(id(node))
+            if not options and _may_be(None, node):
+                pending.append(id(node))
+            map_subschemas(node, path, visit)
+
+    visit(root, SchemaPath())
+    found: set[int] = set()
+    while pending:
+        node_id = pending.pop()
+        found.add(node_id)
+        pending += offered_by.pop(node_id, ())
+    return found
 
 
-def _restore(value: Any, node: Json, root: Json) -> Any:
+def _restore(value: Any, node: Json, rewritten: Rewrite) -> Any:
     if type(value) not in (dict, list):
         return value
+    root = rewritten.source
     branches = [branch for branch in _branches(node, root) if _may_be(value, branch)]
     if type(value) is list:
         items = {"anyOf": [branch.get("items", {}) for branch in branches]}
-        return [_restore(item, items, root) for item in value]
+        return [_restore(item, items, rewritten) for item in value]
     for branch in branches:
         properties = branch.get("properties", {})
-        kept = {
-            name: item
-            for name, item in value.items()
-            if item is not None or name not in properties or not _gains_null(name, branch, root)
-        }
+        added = rewritten.added_nulls.get(id(branch), ())
+        kept = {name: item for name, item in value.items() if item is not None or name not in added}
         # Of a union's objects, the one that was meant has these keys, and their types and constants.
         if properties.keys() >= value.keys() >= set(branch.get("required", ())) and all(
             any(_may_be(item, option) for option in _branches(properties[name], root)) for name, item in kept.items()
         ):
-            return {name: _restore(item, properties[name], root) for name, item in kept.items()}
+            return {name: _restore(item, properties[name], rewritten) for name, item in kept.items()}
     return value
 
 
@@ -213,13 +229,19 @@ def _branches(node: Any, root: Json) -> list[Json]:
         if type(node) is not dict or id(node) in seen:
             continue
         seen.add(id(node))
-        if "$ref" in node:
-            pending.append(follow_ref(root, node["$ref"]) or {})
-        elif union := node.get("anyOf") or node.get("oneOf") or node.get("allOf"):
-            pending += reversed(union)
+        options = _options(node, root)
+        if options:
+            pending += reversed(options)
         else:
             found.append(node)
     return found
+
+
+def _options(node: Json, root: Json) -> list[Any]:
+    """The target of a reference, or the members of a union. A plain schema has none."""
+    if "$ref" in node:
+        return [follow_ref(root, node["$ref"]) or {}]
+    return node.get("anyOf") or node.get("oneOf") or node.get("allOf") or []
 
 
 def _may_be(value: object, node: Json) -> bool:
