@@ -207,3 +207,36 @@ def test_a_damaged_file_fails_no_call(vendor, tmp_path, damage):
         with closing(sqlite3.connect(tmp_path / "cache.db", isolation_level=None)) as connection:
             connection.execute(damage)
         assert registry.get("top").generate("Hi").text == "Second"
+
+
+FORKS = """
+import asyncio, os, signal, sys, threading
+from modelbay.testing import FakeLlm, isolated_registry
+
+entry = {"name": "fast", "provider": "fake", "target": "m", "wrap": ["cache"]}
+catalog = {"providers": ["fake"], "plugins": ["cache"], "models": [entry]}
+llm = isolated_registry(catalog, fakes={"m": FakeLlm("Hi")}).get("fast")
+inside = threading.Event()
+
+def stop_inside_the_lock(frame, event, function):
+    if event == "c_call" and function.__name__ == "move_to_end" and "modelbay_cache" in frame.f_code.co_filename:
+        inside.set()
+        threading.Event().wait()
+
+def hit():
+    sys.setprofile(stop_inside_the_lock)
+    asyncio.run(llm.agenerate("Hello"))
+
+llm.generate("Hello")
+threading.Thread(target=hit, daemon=True).start()
+inside.wait()
+if not os.fork():
+    signal.alarm(30)
+    os._exit(llm.generate("Hello").text != "Hi")
+os._exit(os.wait()[1] != 0)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_a_child_that_is_forked_during_a_hit_can_use_the_cache():
+    assert subprocess.run([sys.executable, "-c", FORKS], timeout=120).returncode == 0

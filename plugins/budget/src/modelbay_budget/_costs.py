@@ -19,6 +19,7 @@ from modelbay import (
     Usage,
     WebSearch,
 )
+from modelbay.wire import encode
 
 from ._store import to_units
 
@@ -98,7 +99,7 @@ def _generation(request: LlmRequest) -> Usage:
     tokens = sum(_TOKENS_PER_MESSAGE + sum(map(_tokens_in, message.parts)) for message in request.messages)
     if request.tools or request.output:
         declared = [*request.tools, request.output] if request.output else request.tools
-        tokens += _TOKENS_TO_EXPLAIN_TOOLS + sum(_size(item.to_json()) for item in declared)
+        tokens += _TOKENS_TO_EXPLAIN_TOOLS + sum(len(encode(item)) for item in declared)
     searches = None
     for tool in request.vendor_tools:
         steps = _VENDOR_STEPS
@@ -114,7 +115,7 @@ def _tokens_in(part: Part) -> int:
     if isinstance(part, ToolResult):
         return _size(part.call_id) + _size(part.content) + sum(map(_tokens_in, part.media))
     if not isinstance(part, Media):
-        return _size(part.to_json())
+        return len(encode(part))
     if part.kind == "image":
         return _TOKENS_PER_IMAGE
     if part.data is None:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from modelbay import BaseLlm, LiveEvent, LiveSession, Message, ToolResult, TurnComplete, Usage
+from modelbay import BaseLlm, LiveEvent, LiveSession, Media, Message, ToolResult, TurnComplete, Usage
 
 from ._books import Books
 from ._costs import cost_of
@@ -52,6 +52,9 @@ class BudgetedSession(LiveSession):
         if not self._turns:
             await self._reserve()
         await self._session.send_tool_results(*results)
+
+    async def send_frame(self, image: Media) -> None:
+        await self._session.send_frame(image)
 
     async def interrupt(self) -> None:
         await self._session.interrupt()

@@ -18,7 +18,7 @@ from modelbay import (
     Usage,
     Wrapper,
 )
-from modelbay.wire import in_thread
+from modelbay.wire import encode, in_thread
 
 from ._options import EntryOptions
 from ._store import Kept, Store
@@ -54,7 +54,7 @@ class Cache(Wrapper):
         # With the name that the caller asked for, tenants stay apart even where their aliases lead to one entry.
         tags = {name: value for name, value in call.tags.items() if name not in self._options.ignore_tags}
         scope = json.dumps([self._fingerprint, call.name, call.owner, tags], sort_keys=True)
-        return hashlib.sha256(f"{scope}{request.to_json()}".encode()).digest()
+        return hashlib.sha256(scope.encode() + encode(request)).digest()
 
     async def _recall(self, key: bytes, request: LlmRequest) -> LlmResponse | None:
         kept = await self._store.get(key)

@@ -1,5 +1,6 @@
-"""Answers in this process, of which the least recently used make way."""
+"""Answers in this process. The least recently used are evicted."""
 
+import os
 import threading
 from collections import OrderedDict
 
@@ -9,37 +10,49 @@ from ._store import Kept
 _OVERHEAD_BYTES = 400
 
 
+class _Table:
+    """One process's answers, from the least recently used on."""
+
+    def __init__(self) -> None:
+        self.answers: OrderedDict[bytes, Kept] = OrderedDict()
+        self.bytes = 0
+        self.lock = threading.Lock()
+
+
 class MemoryStore:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._answers: OrderedDict[bytes, Kept] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
+        #: By process id. A forked child starts empty, since a thread of its parent may have held the lock.
+        self._tables: dict[int, _Table] = {}
 
     def open(self) -> None:
         return
 
     async def get(self, key: bytes) -> Kept | None:
-        with self._lock:
-            if key in self._answers:
-                self._answers.move_to_end(key)
-            return self._answers.get(key)
+        table = self._table()
+        with table.lock:
+            if key in table.answers:
+                table.answers.move_to_end(key)
+            return table.answers.get(key)
 
     async def put(self, key: bytes, kept: Kept) -> None:
         if _size(kept) > self._max_bytes:
             return
-        with self._lock:
-            if key in self._answers:
-                self._bytes -= _size(self._answers.pop(key))
-            self._answers[key] = kept
-            self._bytes += _size(kept)
-            while self._bytes > self._max_bytes:
-                self._bytes -= _size(self._answers.popitem(last=False)[1])
+        table = self._table()
+        with table.lock:
+            if key in table.answers:
+                table.bytes -= _size(table.answers.pop(key))
+            table.answers[key] = kept
+            table.bytes += _size(kept)
+            while table.bytes > self._max_bytes:
+                table.bytes -= _size(table.answers.popitem(last=False)[1])
 
     def close(self) -> None:
-        with self._lock:
-            self._answers.clear()
-            self._bytes = 0
+        self._tables.clear()
+
+    def _table(self) -> _Table:
+        pid = os.getpid()
+        return self._tables.get(pid) or self._tables.setdefault(pid, _Table())
 
 
 def _size(kept: Kept) -> int:

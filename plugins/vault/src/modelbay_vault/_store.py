@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,7 @@ class VaultStore(SecretStore):
         self._fetched: dict[str, dict[str, Any] | SecretError] = {}
         #: A failure that every other path would meet too, after waiting just as long.
         self._outage: SecretError | None = None
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
 
     def check(self, locator: str) -> None:
         _parse(locator)
@@ -40,6 +41,11 @@ class VaultStore(SecretStore):
         path, field = _parse(locator)
         with self._lock:
             return _pick(self._fetch(path), path, field)
+
+    @property
+    def _lock(self) -> threading.Lock:
+        """This process's own. A child that was forked during a read would wait for its parent's for ever."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     @cached_property
     def _server(self) -> Server:
