@@ -21,7 +21,7 @@ from modelbay._values import (
     VendorStep,
 )
 
-from ._fields import only, untranslatable
+from ._fields import allow_only, untranslatable
 from ._signatures import FOREIGN, unpack
 
 _ROLES: dict[str, Literal["user", "assistant", "system"]] = {
@@ -50,26 +50,29 @@ def messages_of(contents: Iterable[types.Content]) -> list[Message]:
             if source.executable_code or source.code_execution_result:
                 parts += _code_step(source)
                 continue
-            only(source, _PART, "Part")
+            allow_only(source, _PART, "Part")
             if source.function_response is not None:
                 results.append(_result(source.function_response, unanswered))
-            elif (call := source.function_call) is not None:
+            elif source.function_call is not None:
+                call = source.function_call
                 state = unpack(source.thought_signature).state if source.thought_signature else None
                 parts.append(ToolCall(call.id or f"call_{turn}_{len(parts)}", call.name or "", call.args or {}, state))
-            elif (part := _model_part(source) if role == "model" else _plain_part(source)) is not None:
-                parts.append(part)
+            else:
+                part = _model_part(source) if role == "model" else _plain_part(source)
+                if part is not None:
+                    parts.append(part)
         if results:
             messages.append(Message("tool", tuple(results)))
         if parts:
             if unanswered:
-                messages.append(_still_open(unanswered))
+                messages.append(_placeholder_results(unanswered))
             messages.append(Message(_ROLES[role], tuple(parts)))
             unanswered = [part for part in parts if type(part) is ToolCall]
-    return [*messages, _still_open(unanswered)] if unanswered else messages
+    return [*messages, _placeholder_results(unanswered)] if unanswered else messages
 
 
-def _still_open(calls: list[ToolCall]) -> Message:
-    """ADK lets a conversation go on past a long-running or interrupted call, which vendors do not."""
+def _placeholder_results(calls: list[ToolCall]) -> Message:
+    """ADK goes on past a long-running or interrupted call, but vendors require a result for every call."""
     return Message.tool(*[ToolResult.of(call, {"status": "no result yet"}) for call in calls])
 
 
@@ -78,7 +81,7 @@ def instruction_of(instruction: Any) -> str:
     if instruction is None or isinstance(instruction, str):
         return instruction or ""
     if isinstance(instruction, types.Part):
-        only(instruction, {"text"}, "system_instruction")
+        allow_only(instruction, {"text"}, "system_instruction")
         return instruction.text or ""
     if isinstance(instruction, types.Content):
         return instruction_of(instruction.parts)
@@ -118,15 +121,16 @@ def _model_part(source: types.Part) -> Part | None:
 
 
 def _media(source: types.Part | types.FunctionResponsePart) -> Media | None:
-    if (blob := source.inline_data) is not None:
+    blob, file = source.inline_data, source.file_data
+    if blob is not None:
         return Media(blob.mime_type or "", data=blob.data, filename=blob.display_name)
-    if (file := source.file_data) is not None:
+    if file is not None:
         return Media.from_url(file.file_uri or "", file.mime_type).replace(filename=file.display_name)
     return None
 
 
 def _result(source: types.FunctionResponse, unanswered: list[ToolCall]) -> ToolResult:
-    only(source, _RESULT, "FunctionResponse")
+    allow_only(source, _RESULT, "FunctionResponse")
     call = next((call for call in unanswered if call.id == source.id), None)
     call = call or next((call for call in unanswered if call.name == source.name and not source.id), None)
     if call is not None:
@@ -135,7 +139,7 @@ def _result(source: types.FunctionResponse, unanswered: list[ToolCall]) -> ToolR
         raise InvalidRequestError(f"a result of {source.name!r} has no id, and follows no call to that tool")
     media = []
     for part in source.parts or ():
-        only(part, _MEDIA, "FunctionResponsePart")
+        allow_only(part, _MEDIA, "FunctionResponsePart")
         media.append(_media(part))
     response = source.response or {}
     return ToolResult(

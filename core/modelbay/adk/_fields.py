@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from modelbay._values import InvalidRequestError
 
 
-def only(value: BaseModel, known: Set[str], where: str) -> None:
-    """Raise if `value` has anything in a field that is not `known`."""
+def allow_only(value: BaseModel, known: Set[str], where: str) -> None:
+    """Raise `InvalidRequestError` if `value` sets a field that is not `known`. `where` names it in the message."""
     if not value.model_fields_set <= known:
         for name in sorted(value.model_fields_set - known):
             if getattr(value, name) not in (None, []):

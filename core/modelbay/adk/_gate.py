@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 #: Stands in for ADK's default, which a prefix such as `gemini-*` would otherwise let through.
 _NO_MODEL = "(no model)"
-#: A name for each of ADK's routes: a pattern, a class prefix, a LiteLLM pattern, LiteLLM's own list, and none.
+#: Names that `install` must close, one for each way in which ADK finds a model: by a pattern, by a class prefix,
+#: by a LiteLLM pattern and by LiteLLM's own list. The last matches none of them.
 _PROBES = ("gemini-3.8-flash", "gemini:anything", "openai/gpt-4o", "cerebras/anything", "modelbay gate check")
 _REPLACED = (
     (LLMRegistry, "resolve"),
@@ -56,7 +57,8 @@ class Installation:
     """What `install` did. `undo` reverses it, and so does the end of a `with` block."""
 
     def __init__(self, registry: LlmRegistry) -> None:
-        if missing := [f"{owner.__name__}.{name}" for owner, name in _REPLACED if name not in vars(owner)]:
+        missing = [f"{owner.__name__}.{name}" for owner, name in _REPLACED if name not in vars(owner)]
+        if missing:
             raise GateError(f"it has no {' or '.join(missing)}")
         self._registry = registry
         self._saved: list[tuple[object, str, object]] = [(owner, name, vars(owner)[name]) for owner, name in _REPLACED]
@@ -73,10 +75,10 @@ class Installation:
                 super().__init__(self._get(model))
                 self._real_names.add(llm.model)
 
-            def _other(llm, name: str) -> BaseLlm:  # noqa: N805
+            def _model_named(llm, name: str) -> BaseLlm:  # noqa: N805
                 return self._get(name)
 
-        # ADK clears this cache on each registration.
+        # ADK calls `resolve.cache_clear()` on each registration, so the replacement needs that method too.
         @lru_cache(maxsize=32)
         def resolve(model: str) -> type[CatalogLlm]:
             self._get(model)
@@ -86,7 +88,11 @@ class Installation:
         self._resolve = resolve
 
     def undo(self) -> None:
-        """Give ADK back the resolver and default models that it had before."""
+        """Give ADK back the resolver and default models that it had before. A second call does nothing.
+
+        Raises:
+            UsageError: A later `install` has not been undone.
+        """
         if not self._saved:
             return
         if LLMRegistry.resolve is not self._resolve:
@@ -123,7 +129,8 @@ class Installation:
         return name is not None and (is_gemini_model(name) or name in self._real_names or name in self._registry)
 
     def _verify(self) -> None:
-        for what, ask in self._questions():
+        """Ask ADK for names outside the catalog, and raise `GateError` if it finds a model by itself."""
+        for what, ask in self._probes():
             try:
                 found = ask()
             except _NotInCatalogError:
@@ -133,7 +140,7 @@ class Installation:
             if found is not self._class and not isinstance(found, self._class):
                 raise GateError(f"{what} gave {getattr(found, '__name__', type(found).__name__)}")
 
-    def _questions(self) -> Iterator[tuple[str, Callable[[], Any]]]:
+    def _probes(self) -> Iterator[tuple[str, Callable[[], Any]]]:
         # A probe that the catalog covers would leave a model in the registry that nobody asked for.
         names = [name for name in _PROBES if name not in self._registry]
         for name in names:
@@ -155,11 +162,17 @@ def install(registry: LlmRegistry, *, default: str | None = None, default_live: 
     Call it before any agent runs, since an agent keeps the model that it has resolved.
 
     Args:
+        registry: What `modelbay.load` returned.
         default: The model of agents that name none. Without it, they fail.
         default_live: Their model in live sessions, if that is another.
 
+    Returns:
+        A context manager, whose `undo` restores ADK.
+
     Raises:
-        GateError: If a name outside the catalog would still resolve. ADK is then left as it was.
+        GateError: A name outside the catalog would still resolve. ADK is then left as it was.
+        UnknownModelError: A default is not in the catalog.
+        UsageError: `default_live` is given without `default`.
     """
     if default_live is not None and default is None:
         raise UsageError("`default_live` needs `default` too, since ADK resolves both for every run")

@@ -31,7 +31,7 @@ def add_grounding(result: AdkResponse, message: Message) -> None:
 
 
 def _byte_offsets(message: Message) -> dict[int | None, int]:
-    """For each end of a citation, the bytes of the answer's text before it."""
+    """Gemini counts a citation's start and end in bytes. This maps each from its offset in characters."""
     text = message.text
     ends = {end for citation in message.citations for end in (citation.start, citation.end) if end is not None}
     offsets: dict[int | None, int] = {0: 0}

@@ -19,7 +19,7 @@ from modelbay._calls import BaseLlm
 from modelbay._values import InvalidRequestError, LiveConfig, LiveSession, Media, Message, ToolResult
 
 from ._contents import instruction_of, messages_of
-from ._fields import only, untranslatable
+from ._fields import allow_only, untranslatable
 from ._google import extra_for
 from ._live_events import Turn
 from ._requests import SETTINGS, built_in_tools_of, check, hides_thoughts, settings_of, tools_of
@@ -51,11 +51,11 @@ async def connect(llm: BaseLlm, request: AdkRequest) -> AsyncIterator[BaseLlmCon
 def _config_of(request: AdkRequest, llm: BaseLlm) -> LiveConfig:
     check(request)
     live = request.live_connect_config
-    only(live, _CONFIG, "live_connect_config")
+    allow_only(live, _CONFIG, "live_connect_config")
     if request.config.tool_config is not None or request.config.response_logprobs:
         raise untranslatable("`config.tool_config` or `response_logprobs`, in a live session,")
     for transcription in filter(None, (live.input_audio_transcription, live.output_audio_transcription)):
-        only(transcription, set(), "AudioTranscriptionConfig")
+        allow_only(transcription, set(), "AudioTranscriptionConfig")
     modalities = live.response_modalities or [types.Modality.AUDIO]
     if modalities not in ([types.Modality.AUDIO], [types.Modality.TEXT]):
         raise untranslatable("`response_modalities` other than one of AUDIO and TEXT")
@@ -77,7 +77,7 @@ def _leaf(config: types.LiveConnectConfig, *path: str) -> Any:
     for parent, name in pairwise(path):
         if value is None:
             break
-        only(value, {name}, parent)
+        allow_only(value, {name}, parent)
         value = getattr(value, name)
     return value
 
@@ -116,16 +116,19 @@ class _Connection(BaseLlmConnection):
 
     async def send_history(self, history: list[types.Content]) -> None:
         # Earlier speech is in the history as its transcript too.
-        if messages := messages_of(filter(None, map(filter_audio_parts, history))):
+        messages = messages_of(filter(None, map(filter_audio_parts, history)))
+        if messages:
             await self._session.send_messages(messages, respond=messages[-1].role != "assistant")
 
     async def send_content(self, content: types.Content) -> None:
         await self._send_content(content)
 
     async def _send_content(self, content: types.Content, *, partial: bool = False) -> None:
+        """ADK calls this private method itself, to send a `partial` turn."""
         with self._failing_loudly():
             for message in messages_of([content]):
-                if results := [part for part in message.parts if isinstance(part, ToolResult)]:
+                results = [part for part in message.parts if isinstance(part, ToolResult)]
+                if results:
                     await self._session.send_tool_results(*results)
                 else:
                     await self._session.send_messages([message], respond=not partial)
@@ -138,7 +141,7 @@ class _Connection(BaseLlmConnection):
                 if self._turn.answering:
                     await self._session.interrupt()
             else:
-                only(blob, {"audio_stream_end"}, "LiveClientRealtimeInput")
+                allow_only(blob, {"audio_stream_end"}, "LiveClientRealtimeInput")
                 await self._session.end_audio()
 
     async def send_context_update(self, **_: object) -> None:

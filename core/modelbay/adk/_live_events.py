@@ -61,7 +61,7 @@ class Turn:
                 yield from self.flush()
                 ending = ending_of(response)
                 # To ADK's clients a complete turn means "speak now", but after a tool the model goes on.
-                ending.turn_complete = response.finish_reason is not FinishReason.TOOL_CALLS or None
+                ending.turn_complete = None if response.finish_reason is FinishReason.TOOL_CALLS else True
                 yield ending
 
     def flush(self) -> Iterator[AdkResponse]:

@@ -25,8 +25,13 @@ if TYPE_CHECKING:
 class CatalogLlm(AdkLlm):
     """One model for an agent, with its retries and routes: `LlmAgent(model=CatalogLlm(registry.get("fast")))`.
 
-    Its `model` is the real name, for a route that of its first member, since ADK turns features on by that name.
-    Calls go through `llm` all the same.
+    Args:
+        llm: The model that all calls go through.
+        model: The name that ADK sees, and turns features on by. By default it is the vendor's name for the model,
+            or for a route's first member.
+
+    Raises:
+        UsageError: `llm` is no model.
     """
 
     _llm: BaseLlm = PrivateAttr()
@@ -45,7 +50,11 @@ class CatalogLlm(AdkLlm):
     async def generate_content_async(
         self, llm_request: AdkRequest, stream: bool = False
     ) -> AsyncGenerator[AdkResponse, None]:
-        """The whole turn, after its fragments if `stream` is set. A failure is raised as modelbay's own error."""
+        """Yields the whole turn. With `stream`, partial responses come before it.
+
+        Raises:
+            CallError: The call failed, or `llm_request` has a field that modelbay cannot send.
+        """
         llm = self._model_for(llm_request)
         self._maybe_append_user_content(llm_request)
         request, timeout = request_of(llm_request, llm), timeout_of(llm_request.config)
@@ -68,6 +77,7 @@ class CatalogLlm(AdkLlm):
             raise
 
     def connect(self, llm_request: AdkRequest) -> AbstractAsyncContextManager[BaseLlmConnection]:
+        """A live session with the settings of `llm_request`. Entering it fails as `generate_content_async` does."""
         from ._live import connect
 
         return connect(self._model_for(llm_request), llm_request)
@@ -79,9 +89,9 @@ class CatalogLlm(AdkLlm):
         """A callback may switch models by setting the request's."""
         if not request.model or request.model in (self.model, self._llm.name):
             return self._llm
-        return self._other(request.model)
+        return self._model_named(request.model)
 
-    def _other(self, name: str) -> BaseLlm:
+    def _model_named(self, name: str) -> BaseLlm:
         raise UsageError(
             f"the request asks for {name!r}, but this instance is {self._llm.name!r}. "
             "To switch models by name, call modelbay.adk.install and give the agent a name"

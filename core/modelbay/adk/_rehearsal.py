@@ -52,11 +52,11 @@ def refusal(agent: Mapping[str, Any], llm: BaseLlm) -> str | None:
 
 
 def _config(agent: Mapping[str, Any]) -> types.GenerateContentConfig:
-    """The agent's own, with stand-ins for its functions and its schema."""
+    """The agent's `generate_content_config`, with stand-ins for its functions and its schema."""
     checked = LlmAgent(name="rehearsal", generate_content_config=agent.get("generate_content_config"))
     config = checked.generate_content_config or types.GenerateContentConfig()
-    listed = agent.get("tools") if isinstance(agent.get("tools"), list) else []
-    names = [str(tool.get("name")) for tool in listed or () if isinstance(tool, Mapping)]
+    listed = agent.get("tools")
+    names = [str(tool.get("name")) for tool in listed if isinstance(tool, Mapping)] if isinstance(listed, list) else []
     short_names = [name.rpartition(".")[2] if name.startswith("google.adk.") else name for name in names]
     tools = [types.Tool.model_validate({_BUILT_IN_TOOLS[name]: {}}) for name in short_names if name in _BUILT_IN_TOOLS]
     if len(tools) < len(names):

@@ -11,7 +11,7 @@ from modelbay._calls import BaseLlm
 from modelbay._values import CodeExecution, Json, LlmRequest, Message, OutputSchema, Tool, WebSearch
 
 from ._contents import instruction_of, messages_of
-from ._fields import only, untranslatable
+from ._fields import allow_only, untranslatable
 from ._google import extra_for, is_google, wire_form
 from ._schemas import json_schema_of
 
@@ -58,7 +58,8 @@ def request_of(source: AdkRequest, llm: BaseLlm) -> LlmRequest:
     check(source)
     config = source.config
     messages = messages_of(source.contents)
-    if instruction := instruction_of(config.system_instruction):
+    instruction = instruction_of(config.system_instruction)
+    if instruction:
         messages.insert(0, Message.system(instruction))
     settings = settings_of(config, llm)
     if config.response_logprobs:
@@ -75,7 +76,7 @@ def request_of(source: AdkRequest, llm: BaseLlm) -> LlmRequest:
 def check(source: AdkRequest) -> None:
     """Refuse what neither a call nor a live session can take."""
     config = source.config
-    only(config, _CONFIG, "config")
+    allow_only(config, _CONFIG, "config")
     if source.service_tier or source.previous_interaction_id:
         raise untranslatable("`service_tier`" if source.service_tier else "`previous_interaction_id`")
     if config.candidate_count not in (None, 1):
@@ -86,22 +87,23 @@ def check(source: AdkRequest) -> None:
         raise untranslatable("`config.logprobs` without `response_logprobs`")
     if config.http_options is not None:
         # ADK's evaluators add `retry_options` to every request. The entry's `retries` take their place.
-        only(config.http_options, {"timeout", "retry_options"}, "config.http_options")
+        allow_only(config.http_options, {"timeout", "retry_options"}, "config.http_options")
 
 
 def settings_of(config: types.GenerateContentConfig | types.LiveConnectConfig, llm: BaseLlm) -> dict[str, Any]:
     given = vars(config)
-    settings = {ours: value for theirs, ours in SETTINGS.items() if (value := given.get(theirs)) is not None}
+    settings = {ours: given[theirs] for theirs, ours in SETTINGS.items() if given.get(theirs) is not None}
     if "top_k" in settings:
         settings["top_k"] = int(settings["top_k"])
-    if (thinking := config.thinking_config) is not None:
-        only(thinking, {"include_thoughts", "thinking_budget", "thinking_level"}, "thinking_config")
+    thinking = config.thinking_config
+    if thinking is not None:
+        allow_only(thinking, {"include_thoughts", "thinking_budget", "thinking_level"}, "thinking_config")
         if thinking.thinking_level not in (None, types.ThinkingLevel.THINKING_LEVEL_UNSPECIFIED):
             settings["reasoning_effort"] = thinking.thinking_level.value.lower()
         elif thinking.thinking_budget == 0:
             settings["reasoning_effort"] = "none"
         budget = thinking.thinking_budget or 0
-        # -1 leaves it to the model, which only Google has a number for.
+        # -1 lets the model choose its budget, and only Google takes that value.
         if budget > 0 or (budget < 0 and "reasoning_effort" not in settings and is_google(llm)):
             settings["reasoning_budget"] = budget
     return settings
@@ -121,11 +123,12 @@ def tools_of(config: types.GenerateContentConfig) -> list[Tool]:
     for group in config.tools or ():
         if not isinstance(group, types.Tool):
             raise untranslatable(f"`config.tools` entry of type {type(group).__name__}")
-        only(group, {"function_declarations", *_GOOGLE_TOOLS}, "Tool")
+        allow_only(group, {"function_declarations", *_GOOGLE_TOOLS}, "Tool")
         for declared in group.function_declarations or ():
-            only(declared, _DECLARATION, "FunctionDeclaration")
+            allow_only(declared, _DECLARATION, "FunctionDeclaration")
             schema = declared.parameters_json_schema or json_schema_of(declared.parameters)
-            tools.append(Tool(declared.name or "", declared.description or "", *([schema] if schema else ())))
+            name, description = declared.name or "", declared.description or ""
+            tools.append(Tool(name, description, schema) if schema else Tool(name, description))
     return tools
 
 
@@ -149,12 +152,14 @@ def _vendor_tool(tool: Json) -> WebSearch | CodeExecution | None:
 
 def _choose(tools: list[Tool], config: types.ToolConfig | None) -> tuple[list[Tool], str | None]:
     """The tools to offer, and the `tool_choice`."""
-    if config is not None:
-        # The Gemini adapter sets the second by itself, where it is needed.
-        only(config, {"function_calling_config", "include_server_side_tool_invocations"}, "tool_config")
-    if config is None or (calling := config.function_calling_config) is None:
+    if config is None:
         return tools, None
-    only(calling, {"mode", "allowed_function_names"}, "function_calling_config")
+    # The Gemini adapter sets the second field by itself, where it is needed.
+    allow_only(config, {"function_calling_config", "include_server_side_tool_invocations"}, "tool_config")
+    calling = config.function_calling_config
+    if calling is None:
+        return tools, None
+    allow_only(calling, {"mode", "allowed_function_names"}, "function_calling_config")
     allowed, modes = calling.allowed_function_names or [], types.FunctionCallingConfigMode
     if calling.mode is modes.ANY and len(allowed) == 1:
         return tools, allowed[0]
@@ -162,7 +167,9 @@ def _choose(tools: list[Tool], config: types.ToolConfig | None) -> tuple[list[To
         tools = [tool for tool in tools if tool.name in allowed]
     if calling.mode is modes.VALIDATED:
         tools = [tool.replace(strict=True) for tool in tools]
-    return tools, "required" if calling.mode is modes.ANY else "none" if tools and calling.mode is modes.NONE else None
+    if calling.mode is modes.ANY:
+        return tools, "required"
+    return tools, "none" if tools and calling.mode is modes.NONE else None
 
 
 def _output(config: types.GenerateContentConfig) -> OutputSchema | None:

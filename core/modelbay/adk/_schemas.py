@@ -43,6 +43,7 @@ def _in_standard_words(schema: dict[str, Any]) -> dict[str, Any]:
         schema["enum"] = [msgspec.json.decode(c) if isinstance(c, str) else c for c in schema["enum"]]
     if "example" in schema:
         schema["examples"] = [schema.pop("example")]
-    if (order := schema.pop("propertyOrdering", None)) and (properties := schema.get("properties")):
+    order, properties = schema.pop("propertyOrdering", None), schema.get("properties")
+    if order and properties:
         schema["properties"] = {name: properties[name] for name in (*order, *properties) if name in properties}
     return {"anyOf": [schema, {"type": "null"}]} if schema.pop("nullable", False) else schema

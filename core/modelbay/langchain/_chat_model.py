@@ -54,6 +54,7 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
 
     Raises:
         UsageError: `llm` is no model, or a field is unknown.
+        UnknownModelError: `registry` has no such name.
     """
 
     llm: BaseLlm = Field(exclude=True)
@@ -99,20 +100,23 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
 
     @property
     def model_name(self) -> str:
-        """The real name, for a route that of its first member, since LangChain turns features on by it."""
+        """The vendor's name for the model, by which LangChain turns features on. A route gives its first member's."""
         return self.llm.primary.model
 
     def bind(self, **kwargs: Any) -> _Binding:  # type: ignore[override]  # the base names a private class
+        """A runnable that passes `kwargs` to each call, and has the same `with_fallbacks` as the model."""
         return _Binding(bound=self, kwargs=kwargs, config={})
 
     def bind_tools(
         self, tools: Sequence[Any], *, tool_choice: Any = None, strict: bool | None = None, **kwargs: Any
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """Offer tools: any that LangChain takes, a `modelbay.Tool`, `WebSearch` or `CodeExecution`.
+        """A runnable that offers tools in each call.
 
         Args:
+            tools: Any that LangChain takes, a `modelbay.Tool`, `WebSearch` or `CodeExecution`.
             tool_choice: `auto`, `none`, `any` (or `required`), or a tool's name.
             strict: Ask the vendor to enforce the tools' schemas.
+            kwargs: Settings, as for `bind`.
         """
         return self.bind(tools=[declared(tool, strict) for tool in tools], tool_choice=tool_choice, **kwargs)
 
@@ -128,8 +132,14 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
         """A runnable that gives an instance of a pydantic `schema`, and plain data for any other.
 
         Args:
+            schema: A pydantic model, a TypedDict or a JSON Schema. Only `json_mode` can do without one.
             method: By default `json_schema`, or `function_calling` for a model that is known to lack that.
+            strict: Ask the vendor to enforce the schema.
             include_raw: Give a dict of `raw`, `parsed` and `parsing_error`, also for an answer that does not fit.
+            kwargs: Settings, as for `bind`.
+
+        Raises:
+            UsageError: The method is unknown, or needs a schema.
         """
         default = "function_calling" if self.llm.capabilities.structured_output is False else "json_schema"
         return structured(self, schema, method or default, strict, include_raw, kwargs)
@@ -137,11 +147,20 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
     def with_retry(
         self, *, retry_if_exception_type: Any = is_retryable, **kwargs: Any
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """Try again after the entry's own retries, by default only where that may help."""
+        """A runnable that tries again once the entry's own retries are spent.
+
+        Args:
+            retry_if_exception_type: By default, only errors that are `retryable`.
+            kwargs: The other arguments of LangChain's `with_retry`.
+        """
         return super().with_retry(retry_if_exception_type=retry_if_exception_type, **kwargs)
 
     def get_num_tokens_from_messages(self, messages: list[BaseMessage], tools: Sequence[Any] | None = None) -> int:
-        """The vendor's own count. A vendor that cannot count raises `CapabilityError`."""
+        """The input tokens of `messages` and `tools`, as the vendor counts them.
+
+        Raises:
+            CapabilityError: The vendor cannot count tokens. Any other `CallError` means that the request failed.
+        """
         if not messages:
             return 0
         with host_errors():
@@ -150,7 +169,8 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
                 prompt_of(messages), tools=offered, timeout=self.timeout, tags=self.modelbay_tags
             )
 
-    # LangChain does not always show `_stream` the run's metadata, so these four pass its tags on as a keyword.
+    # LangChain does not always give `_stream` the run's metadata. So the next four methods copy the tags in that
+    # metadata into a keyword.
 
     def generate(self, *args: Any, **kwargs: Any) -> LLMResult:
         return super().generate(*args, **_with_tags(kwargs.get("metadata"), kwargs))
@@ -286,7 +306,7 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
         return {"catalog_name": self.llm.name, "model_name": self.model_name, **self._settings()}
 
     def _get_invocation_params(self, stop: list[str] | None = None, **kwargs: Any) -> Json:
-        # LangChain's own hides the model's `stop` behind the call's None, also from the key of its cache.
+        # LangChain's version overwrites the model's `stop` with the call's None, so its cache key would miss it.
         return {**self.asdict(), "stop": self.stop if stop is None else stop, **kwargs}
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
@@ -295,7 +315,7 @@ class CatalogChatModel(SafeFallbacks, BaseChatModel):
         return params
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
-        # The key of LangChain's cache. It has the real name, so that a reload to another model ends the old answers.
+        # The key of LangChain's cache. With the vendor's name in it, a reload to another model gets no old answers.
         real_name = self._model(kwargs.get("model")).primary.model
         return str((real_name, sorted(self._get_invocation_params(stop, **kwargs).items())))
 

@@ -15,7 +15,14 @@ class CatalogEmbeddings(Embeddings):
 
     Args:
         llm: A model, such as `registry.get("vectors")`.
-        modelbay_tags: The `tags` of each call. The other keywords are those of `llm.embed`.
+        dimensions: Ask for shorter vectors.
+        truncate: Cut a text that is too long for the model, and do not refuse it.
+        space: The vector space that the store was built in. A model with another is refused.
+        timeout: Seconds for each call.
+        modelbay_tags: The `tags` of each call.
+
+    Raises:
+        UsageError: `llm` is no model. A failed call raises a `CallError` that is LangChain's `ModelError` too.
     """
 
     def __init__(

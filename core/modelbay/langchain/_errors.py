@@ -77,7 +77,7 @@ def _subclass(bases: tuple[type, type]) -> type[Exception]:
 
 
 class SafeFallbacks:
-    """Changes the default of `with_fallbacks`, which in LangChain is to pass on every failure."""
+    """Changes the default of `with_fallbacks`, which in LangChain is to fall back on every exception."""
 
     def with_fallbacks(
         self: Any,
@@ -86,7 +86,13 @@ class SafeFallbacks:
         exceptions_to_handle: tuple[type[BaseException], ...] = FALLBACK_ERRORS,
         exception_key: str | None = None,
     ) -> RunnableWithFallbacks[Any, Any]:
-        """Ask `fallbacks` in order when this fails, unless the prompt was refused or a budget is spent."""
+        """A runnable that asks `fallbacks` in order when this one fails.
+
+        Args:
+            fallbacks: The runnables to try next.
+            exceptions_to_handle: The failures to fall back on. The default leaves out refusals and spent budgets.
+            exception_key: The key of the input under which a fallback gets the error.
+        """
         return RunnableWithFallbacks(
             runnable=self, fallbacks=fallbacks, exceptions_to_handle=exceptions_to_handle, exception_key=exception_key
         )

@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, UsageMetadata
 from langchain_core.messages.block_translators import register_translator
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
+from modelbay import to_chat
 from modelbay._values import (
     Citation,
     FinishReason,
@@ -26,7 +27,6 @@ from modelbay._values import (
     Usage,
     VendorStep,
 )
-from modelbay._values._chat import to_chat
 from modelbay._values._value import convert
 
 PROVIDER = "modelbay"

@@ -32,7 +32,7 @@ class _WholeAnswerParser(BaseCumulativeTransformOutputParser[Any]):
         problem = message.response_metadata.get("invalid_output")
         if reason == FinishReason.SAFETY:
             raise ModelRefusalError(raw_message=message)
-        if reason is None:
+        if reason is None:  # the stream has not ended yet
             return self.parser.parse_result(result, partial=partial)
         if problem or reason != self.expected:
             raise OutputParserException(

@@ -29,7 +29,7 @@ def history_of(messages: Iterable[ai.ModelMessage]) -> list[Message]:
     history: list[Message] = []
     for message in messages:
         if isinstance(message, ai.ModelResponse):
-            parts = tuple([part for said in message.parts if (part := _answer_part(said)) is not None])
+            parts = tuple([part for part in map(_answer_part, message.parts) if part is not None])
             if parts:
                 history.append(Message("assistant", parts))
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
-from typing import Any, cast
+from typing import Any
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, check_allow_model_requests
@@ -39,6 +39,9 @@ class CatalogModel(Model):
         llm: The model to call. One from a registry follows each reload.
         settings: Defaults for each request. `CatalogModelSettings` has the keys.
         profile: Changes to what pydantic-ai is told of the model, such as its `context_window`.
+
+    Raises:
+        UsageError: `llm` is no model.
     """
 
     def __init__(
@@ -79,7 +82,7 @@ class CatalogModel(Model):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        """The whole answer.
+        """The whole answer to `messages`. The arguments are pydantic-ai's.
 
         Raises:
             ModelAPIError: The call failed, and another model may be tried. Its `__cause__` is the `CallError`.
@@ -101,7 +104,7 @@ class CatalogModel(Model):
         model_request_parameters: ModelRequestParameters,
         run_context: Any = None,
     ) -> AsyncGenerator[StreamedResponse, None]:
-        """`request`, as a stream. Leaving the block closes the connection."""
+        """`request` as a stream, with the same errors. Leaving the block closes the connection."""
         request, options, parameters = self._translate(messages, model_settings, model_request_parameters)
         stream = CatalogStream(parameters, self.model_name, self.llm.astream(request, **options))
         try:
@@ -150,12 +153,12 @@ class CatalogModel(Model):
 
 def _native_tools(llm: BaseLlm) -> frozenset[type[AbstractNativeTool]]:
     """Those that some model behind `llm` has. For the others, an agent uses its local tools."""
+    capabilities = llm.capabilities
     tools: set[type[AbstractNativeTool]] = set()
-    for endpoint in cast(tuple[Endpoint, ...], llm.as_member().endpoints):
-        if endpoint.capabilities.web_search:
-            tools.add(WebSearchTool)
-        if endpoint.capabilities.code_execution:
-            tools.add(CodeExecutionTool)
+    if capabilities.web_search:
+        tools.add(WebSearchTool)
+    if capabilities.code_execution:
+        tools.add(CodeExecutionTool)
     return frozenset(tools)
 
 
@@ -164,7 +167,7 @@ def _can_be_forced(member: Member, thinks: bool) -> bool:
     thinks = thinks or _thinks(member.policy.settings)
     if isinstance(member, Route):
         return all(_can_be_forced(inner, thinks) for inner in member.members)
-    # The models whose profile has `forced_tools` either think or obey a forced call.
+    # A model whose profile has `forced_tools`, such as Claude, refuses a forced call while it is thinking.
     if isinstance(member, Endpoint) and hasattr(member.adapter.profile, "forced_tools"):
         return member.adapter.profile.forced_tools is not False and not thinks
     return True

@@ -16,7 +16,14 @@ from modelbay._values import CodeExecution, Json, LlmRequest, Message, OutputSch
 
 
 class CatalogModelSettings(ModelSettings, total=False):
-    """pydantic-ai's settings, and the keywords of `generate` that they lack."""
+    """pydantic-ai's settings, and the keywords of `generate` that they lack.
+
+    Attributes:
+        modelbay_tags: The call's `tags`, for the meter and budgets.
+        modelbay_extra: Vendors' own request fields, by provider or entry name.
+        modelbay_reasoning_budget: The most tokens to spend on reasoning.
+        modelbay_logprobs: Ask for log probabilities, with this many alternatives for each token.
+    """
 
     modelbay_tags: Mapping[str, str]
     modelbay_extra: dict[str, Json]

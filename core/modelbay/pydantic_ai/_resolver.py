@@ -18,6 +18,9 @@ class CatalogResolver(AbstractCapability[Any]):
     """Turns catalog names into models: `Agent("fast", capabilities=[CatalogResolver(registry)])`.
 
     Any other name raises `UnknownModelError`, also one that pydantic-ai's own providers know.
+
+    Args:
+        registry: What `modelbay.load` returned. Anything else is a `UsageError`.
     """
 
     registry: LlmRegistry

@@ -78,7 +78,7 @@ def _part(part: Text | Reasoning | ToolCall | Media) -> ai.TextPart | ai.Thinkin
     if isinstance(part, Reasoning):
         return ai.ThinkingPart(part.text)
     if isinstance(part, ToolCall):
-        # A copy, since hooks may change the arguments and a cache may hold the response.
+        # `replace` copies the arguments, since hooks may change them and a cache may hold the response.
         return ai.ToolCallPart(part.name, part.replace().arguments, part.id)
     if part.data is None:
         return ai.TextPart(part.as_url())  # a FilePart holds only bytes

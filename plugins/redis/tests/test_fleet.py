@@ -88,7 +88,7 @@ def test_no_call_is_lost_when_the_store_is_killed_and_restarted(fleet, vendor, v
     workers.start(30, timeout=120)
     wait_for(lambda: len(vendor.requests) > limit)
     valkey.kill()
-    wait_for(lambda: workers.logged("is away") == [1] * 4)
+    wait_for(lambda: workers.logged("is unavailable") == [1] * 4)
     valkey.start()
     wait_for(lambda: workers.logged("is back") == [1] * 4)
     assert workers.answered() == len(vendor.requests) == 120

@@ -60,7 +60,7 @@ def test_without_its_store_a_process_boots_and_holds_the_limits_alone(
     with pytest.raises(mb.RateLimitError):
         llm.generate("Hello", timeout=30)
     (notice,) = notices()
-    assert f"{address} is away" in notice
+    assert f"{address} is unavailable" in notice
     assert "canary" not in notice
 
 

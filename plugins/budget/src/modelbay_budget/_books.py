@@ -24,7 +24,10 @@ def utc_now() -> datetime.datetime:
 
 
 class Books:
-    """One for each registry. It serves any number of threads and event loops, and each forked child."""
+    """Reserves and settles amounts in the store.
+
+    A registry has one, which serves any number of threads and event loops, and each forked child.
+    """
 
     def __init__(self, store: SpendStore) -> None:
         self._store = store
@@ -86,18 +89,18 @@ class Books:
         _close(self._clerks)
 
     def _take_back(self, change: Change, outcome: Future[list[Balance]]) -> None:
-        """The caller has left while its reservation was being made."""
+        """Release a reservation whose caller was cancelled while it was being made."""
         if not (outcome.cancelled() or outcome.exception()) and change.fits(outcome.result()):
             self.settle(change.accounts, change.reserved, 0)
 
     def _clerk(self) -> Clerk:
-        # A forked child has neither its parent's thread nor a right to its jobs.
+        # A forked child lacks its parent's thread, and must not apply the parent's queued changes again.
         pid = os.getpid()
         return self._clerks.get(pid) or self._clerks.setdefault(pid, Clerk(self._store))
 
 
 def _warn(change: Change, outcome: Future[list[Balance]]) -> None:
-    """Only the settlement that crosses the line warns, so a fleet does it once."""
+    """Only the settlement that takes an account past 80% warns, so a whole fleet warns once."""
     if outcome.exception():
         return
     for account, before in zip(change.accounts, outcome.result(), strict=True):

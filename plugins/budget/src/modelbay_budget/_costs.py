@@ -70,7 +70,8 @@ def most_for(llm: BaseLlm, request: Any) -> int:
             "Give the entry a `price` with `output`, and with `search` for web searches",
             code="budget",
         )
-    return max(to_units(max(known)), 1) if any(known) else 0
+    most = max(known)
+    return max(to_units(most), 1) if most else 0  # only what is free may round to nothing
 
 
 def charge_for(attempts: Sequence[Attempt], reserved: int, *, has_output: bool) -> int:

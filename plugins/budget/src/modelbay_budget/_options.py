@@ -31,7 +31,7 @@ class Budget(Options):
         return per
 
     def account(self, holder: str, at: datetime.datetime) -> Account:
-        """That of one value, in the period that `at` is in."""
+        """The account of `holder` (an owner, tenant or tag value) for the period that contains `at`."""
         period = at.strftime("%Y-%m-%d" if self.period == "day" else "%Y-%m")
         return Account(self.per, period, holder, to_units(self.usd_for.get(holder, self.usd)))
 

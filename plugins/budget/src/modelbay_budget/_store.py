@@ -25,7 +25,7 @@ class Account(NamedTuple):
         per: Such as `owner` or `tag:customer`.
         period: Such as `2030-01` or `2030-01-31`.
         holder: The owner, tenant or tag value. It is empty for the calls that have none.
-        limit: No part of the count's key, so that a new limit applies to what is already spent.
+        limit: The budget's amount. A store does not key its counts by it, so a new limit applies to past spending.
     """
 
     per: str
@@ -41,12 +41,18 @@ class Account(NamedTuple):
 
 
 class Balance(NamedTuple):
-    """`reserved` is for requests that are under way, or whose process died before it could settle."""
+    """An account's amounts.
+
+    Attributes:
+        spent: By requests that have ended.
+        reserved: For requests that are under way, or whose process died before it could settle.
+    """
 
     spent: int = 0
     reserved: int = 0
 
     def left_of(self, limit: int) -> int:
+        """What can still be reserved under `limit`. It is negative after an overshoot."""
         return limit - self.spent - self.reserved
 
 
@@ -58,13 +64,16 @@ class Change(NamedTuple):
     spent: int = 0
 
     def fits(self, balances: Sequence[Balance]) -> bool:
-        """A settlement always does, and a reservation if every account has that much left."""
+        """Whether to make the change, given its accounts' `balances`. Only a reservation can fail to fit."""
         left = (balance.left_of(account.limit) for account, balance in zip(self.accounts, balances, strict=True))
         return self.reserved <= 0 or self.reserved <= min(left)
 
 
 class SpendStore(ABC):
-    """Its methods may block, for a few seconds at most: they run on a thread of their own. It must survive a fork."""
+    """Keeps the budgets' counts. It must survive a fork.
+
+    Its methods run on a thread of their own, so they may block, for a few seconds at most.
+    """
 
     @abstractmethod
     def apply(self, changes: Sequence[Change]) -> list[list[Balance]]:
@@ -79,7 +88,7 @@ class SpendStore(ABC):
 
     @abstractmethod
     def balances(self, per: str, period: str) -> dict[str, Balance]:
-        """Each holder's balance. It fails as `apply` does."""
+        """Each holder's balance in the budget `per` for `period`. It raises `OSError` as `apply` does."""
 
     @abstractmethod
     def close(self) -> None:

@@ -69,7 +69,7 @@ class BudgetLlm(Wrapper):
             yield budgeted
 
     def accounts(self, llm: BaseLlm, call: Call) -> list[Account]:
-        """Those that a request to `llm` counts in now. The owner and tenant are found as for the meter."""
+        """The accounts that a request to `llm` counts in now. The owner and tenant are found as for the meter."""
         holders = {
             "owner": call.owner or self.policy.owner or llm.policy.owner,
             "tenant": self.policy.tenant or llm.policy.tenant,
@@ -93,7 +93,7 @@ class BudgetLlm(Wrapper):
 
 
 class _Reserver(NamedTuple):
-    """One call's `before_attempt`."""
+    """One call's `before_attempt`. It reserves, and returns the request to send and the function that settles."""
 
     wrapper: BudgetLlm
     call: Call
@@ -120,6 +120,7 @@ class _Reserver(NamedTuple):
     async def _reserve(self, llm: BaseLlm, request: Any, accounts: list[Account]) -> tuple[Any, int]:
         """The request to send, and the amount that is reserved for it."""
         books = self.wrapper.books
+        # Without `max_tokens`, there is no bound on the cost, unless output is free.
         is_open_ended = isinstance(request, LlmRequest) and request.max_tokens is None and cost_of(llm, Usage(0, 1))
         if is_open_ended:
             request = request.replace(max_tokens=self.wrapper.options.max_tokens + (request.reasoning_budget or 0))

@@ -27,6 +27,8 @@ _WHOLE = (FinishReason.STOP, FinishReason.TOOL_CALLS)
 
 
 class Cache(Wrapper):
+    """Answers from the store where it can, and otherwise calls `llm` and stores its answer."""
+
     def __init__(self, llm: Route, store: Store, options: EntryOptions) -> None:
         super().__init__(llm)
         store.open()

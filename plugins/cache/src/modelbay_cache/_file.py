@@ -1,4 +1,4 @@
-"""Answers in a SQLite file that a machine's processes share. The oldest make way."""
+"""Answers in a SQLite file that a machine's processes share. The oldest are evicted."""
 
 import asyncio
 import logging
@@ -18,9 +18,9 @@ T = TypeVar("T")
 #: Marks the file as this plugin's, so that a wrong path alters no other database.
 _APPLICATION_ID = 0x6D626361
 _VERSION = 1
-_BOOT_PATIENCE_SECONDS = 10.0
+_BOOT_TIMEOUT_SECONDS = 10.0
 #: How long a call waits for the file before it goes on without the cache.
-_CALL_PATIENCE_SECONDS = 2.0
+_CALL_TIMEOUT_SECONDS = 2.0
 _SECONDS_BETWEEN_WARNINGS = 60.0
 _EXPIRED_AT_ONCE = 100
 _CREATE = (
@@ -52,7 +52,7 @@ class FileStore:
 
     def open(self) -> None:
         # The connection is not kept, so that a server which boots and then forks has none to inherit.
-        give_up_at = time.monotonic() + _BOOT_PATIENCE_SECONDS
+        give_up_at = time.monotonic() + _BOOT_TIMEOUT_SECONDS
         while not self._is_checked:
             try:
                 self._connect().close()
@@ -83,14 +83,14 @@ class FileStore:
     async def _run(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
         link = self._links.setdefault(os.getpid(), _Link())
 
-        def in_turn() -> T:
+        def locked() -> T:
             with link.lock:
                 link.connection = link.connection or self._connect()
                 return work(link.connection)
 
         try:
-            async with asyncio.timeout(_CALL_PATIENCE_SECONDS):
-                return await asyncio.to_thread(in_turn)
+            async with asyncio.timeout(_CALL_TIMEOUT_SECONDS):
+                return await asyncio.to_thread(locked)
         except (sqlite3.Error, OSError) as error:
             if time.monotonic() > self._warned_at + _SECONDS_BETWEEN_WARNINGS:
                 self._warned_at = time.monotonic()
@@ -106,16 +106,15 @@ class FileStore:
                 "REPLACE INTO answers (key, response, entry, made, expires) VALUES (?, ?, ?, ?, ?)", (key, *kept)
             )
             while _bytes_in_use(connection) > self._max_bytes:
-                if not connection.execute(
-                    "DELETE FROM answers WHERE rowid = (SELECT min(rowid) FROM answers)"
-                ).rowcount:
+                evicted = connection.execute("DELETE FROM answers WHERE rowid = (SELECT min(rowid) FROM answers)")
+                if not evicted.rowcount:
                     break
 
     def _connect(self) -> sqlite3.Connection:
         if not self._path.exists():
             self._path.touch(mode=0o600)  # answers may be private
         connection = sqlite3.connect(
-            self._path, timeout=_CALL_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=_CALL_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             _set_up(connection)

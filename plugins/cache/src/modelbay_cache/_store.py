@@ -9,7 +9,8 @@ class Kept(NamedTuple):
     Attributes:
         response: An `LlmResponse` as JSON.
         entry: The provider entry whose adapter read its structured output, or "".
-        made: Seconds since the epoch.
+        made: When it was stored, in seconds since the epoch.
+        expires: When it stops being used, likewise.
     """
 
     response: bytes

@@ -28,7 +28,8 @@ class Embedder(BaseLlm):
 
     def __init__(self, model: str, options: EmbeddedOptions, pooling: Pooling) -> None:
         super().__init__(model)
-        if missing := [name for name in ("numpy", "onnxruntime", "tokenizers") if not find_spec(name)]:
+        missing = [name for name in ("numpy", "onnxruntime", "tokenizers") if not find_spec(name)]
+        if missing:
             raise ValueError(
                 f"an embedding model needs {' and '.join(missing)}; install modelbay-embedded with its `onnx` extra, "
                 'as in: pip install "./plugins/embedded[onnx]"'

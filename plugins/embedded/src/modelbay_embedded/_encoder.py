@@ -22,7 +22,7 @@ from modelbay import (
 )
 
 from ._files import ONNX_WEIGHTS
-from ._native import NativeLock, Visitors, default_variable, one_line
+from ._native import ActiveThreads, NativeLock, default_variable, one_line
 from ._options import Pooling
 
 #: Tokens in one run, padding included. It bounds both memory and the time until a cancelled call stops.
@@ -36,10 +36,10 @@ class Encoder:
     def __init__(self, folder: Path, pooling: Pooling) -> None:
         self._pooling = pooling
         self._running = NativeLock()
-        self._visitors = Visitors()
-        weakref.finalize(self, self._visitors.see_out)
+        self._active = ActiveThreads()
+        weakref.finalize(self, self._active.close)
         try:
-            with self._visitors.visit():
+            with self._active.enter():
                 self._load(folder)
         except Exception as error:
             raise UnavailableError(f"ONNX Runtime cannot load {folder}: {one_line(error)}") from None
@@ -71,12 +71,12 @@ class Encoder:
         """Vectors of length 1. It stops with an error soon after `is_abandoned` turns true."""
         if request.dimensions not in (None, self._dimensions):
             raise CapabilityError(f"this model's vectors have {self._dimensions} dimensions; leave `dimensions` out")
-        with self._visitors.visit():
+        with self._active.enter():
             texts = [self._tokens(text, request.truncate) for text in request.texts]
             vectors = np.empty((len(texts), self._dimensions), "<f4")
             for rows in _runs(texts):
                 with self._running:
-                    self._visitors.check_open()
+                    self._active.check_open()
                     if is_abandoned():
                         raise UnavailableError("the call has ended")
                     vectors[rows] = self._run([texts[row] for row in rows])

@@ -17,7 +17,7 @@ from modelbay import (
 from modelbay.wire import Json
 
 from ._files import own_template
-from ._native import NativeLock, Visitors, default_variable, one_line
+from ._native import ActiveThreads, NativeLock, default_variable, one_line
 
 
 class Engine:
@@ -26,8 +26,8 @@ class Engine:
     def __init__(self, folder: Path, template: Path | None) -> None:
         # The runner takes requests one at a time, and then works on them together.
         self._submitting = NativeLock()
-        self._visitors = Visitors()
-        weakref.finalize(self, self._visitors.see_out)
+        self._active = ActiveThreads()
+        weakref.finalize(self, self._active.close)
         try:
             self._template = template.read_text(encoding="utf-8") if template else own_template(folder)
             with default_variable("RUST_LOG", "off"):
@@ -51,9 +51,9 @@ class Engine:
             raise CapabilityError(
                 "the model's chat template has no place for tools; use another model, or set `chat_template`"
             )
-        with self._visitors.visit():
+        with self._active.enter():
             for chunk in self._answer(fields):
-                if self._visitors.closing:
+                if self._active.closing:
                     break
                 yield chunk
 
@@ -74,7 +74,7 @@ class Engine:
 
     def _request(self, fields: Json) -> Any:
         if stops := fields.get("stop_seqs"):
-            # The engine looks for a stop that is one token only as that token, and a word after a space is another.
+            # The engine matches a one-token stop by its token, and the same word after a space is another token.
             words = [
                 stop for stop in stops if stop.isalnum() and len(self._runner.tokenize_text(stop, False, None)) == 1
             ]

@@ -174,7 +174,8 @@ def locate(target: str, options: EmbeddedOptions, layout: Layout) -> Folder | Hu
 
 def own_template(folder: Path) -> str:
     """The text of the model's chat templates, of which it may have several, or none."""
-    if (file := folder / "chat_template.jinja").is_file():
-        return file.read_text(encoding="utf-8")
-    configs = [file for name in ("chat_template.json", "tokenizer_config.json") if (file := folder / name).is_file()]
+    template = folder / "chat_template.jinja"
+    if template.is_file():
+        return template.read_text(encoding="utf-8")
+    configs = filter(Path.is_file, (folder / "chat_template.json", folder / "tokenizer_config.json"))
     return "".join(str(json.loads(file.read_bytes()).get("chat_template") or "") for file in configs)

@@ -13,7 +13,10 @@ _LOOKAROUND = re.compile(r"\\[bB]|\(\?<?[=!]")
 
 
 def grammar_for(request: LlmRequest) -> str | None:
-    """The engine cannot force a tool call, but it reads one that is bare JSON."""
+    """The schema for the answer, if it has one.
+
+    The engine has no `tool_choice`. A call is forced by a schema of its JSON, which the engine then reads as a call.
+    """
     if request.tool_choice == "required" or request.forced_tool:
         choices = [_call_schema(tool) for tool in request.tools if request.forced_tool in (None, tool.name)]
     elif request.output is None:
@@ -35,7 +38,7 @@ def _call_schema(tool: Tool) -> tuple[Json, str]:
 
 
 def _moved(schema: Json, place: str) -> Json:
-    """References start at the top of the document, which is now further up."""
+    """`schema` with its references corrected, now that it lies at `place` in a larger one."""
     return move_refs(schema, lambda reference: place + reference[1:] if reference.startswith("#") else reference)
 
 

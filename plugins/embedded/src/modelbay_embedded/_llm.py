@@ -16,7 +16,15 @@ from ._request import engine_request
 
 
 class EmbeddedLlm(BaseLlm):
-    """A model in this process. Its first call downloads it, if need be, and loads it."""
+    """A chat model in this process. Its first call downloads it, if need be, and loads it.
+
+    Args:
+        model: A Hugging Face name, or a folder.
+        options: The entry's `opts`.
+
+    Raises:
+        ValueError: `model` is neither, its folder lacks a file, or `chat_template` names no .jinja file.
+    """
 
     def __init__(self, model: str, options: EmbeddedOptions) -> None:
         super().__init__(model)

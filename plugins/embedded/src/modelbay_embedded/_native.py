@@ -50,18 +50,21 @@ class SharedLoad(Generic[T]):
                 self._pid = os.getpid()
                 future = self._future = Future()
                 future.set_running_or_notify_cancel()  # so that one waiter's cancellation leaves it to the others
-                start_thread(lambda: self._settle(future), "modelbay-embedded")
+                start_thread(lambda: self._run_load(future), "modelbay-embedded")
             return future
 
-    def _settle(self, future: Future[T]) -> None:
+    def _run_load(self, future: Future[T]) -> None:
         try:
             future.set_result(self._load())
         except Exception as error:
             future.set_exception(error)
 
 
-class Visitors:
-    """The threads inside an engine. One that came back during Python's shutdown would abort the process."""
+class ActiveThreads:
+    """Tracks the threads that run an engine's native code, so that an exit can wait for them.
+
+    One that returned to Python during its shutdown would abort the process.
+    """
 
     def __init__(self) -> None:
         self.closing = False
@@ -69,21 +72,21 @@ class Visitors:
         self._pid = os.getpid()
 
     @contextlib.contextmanager
-    def visit(self) -> Iterator[None]:
-        visitor = object()
-        self._inside.add(visitor)
+    def enter(self) -> Iterator[None]:
+        token = object()
+        self._inside.add(token)
         try:
             self.check_open()
             yield
         finally:
-            self._inside.remove(visitor)
+            self._inside.remove(token)
 
     def check_open(self) -> None:
         if self.closing:
             raise UnavailableError("the program is exiting")
 
-    def see_out(self) -> None:
-        """Wait until each has left, which it does after its current step. A forked child has none of them."""
+    def close(self) -> None:
+        """Let no more in, and wait for each to finish its current step. A forked child has none to wait for."""
         self.closing = True
         while self._inside and self._pid == os.getpid():
             time.sleep(0.005)

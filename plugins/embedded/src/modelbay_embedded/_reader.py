@@ -21,13 +21,14 @@ class Reader:
 
     def feed(self, chunk: Any) -> None:
         reply = self._reply
-        if usage := chunk.usage:
-            reply.usage = Usage(usage.prompt_tokens, usage.completion_tokens)
+        if chunk.usage:
+            reply.usage = Usage(chunk.usage.prompt_tokens, chunk.usage.completion_tokens)
         for choice in chunk.choices:
             delta = choice.delta
             if delta.reasoning_content:
                 reply.reasoning(delta.reasoning_content)
-            if delta.content and (text := self._visible(delta.content)):
+            text = self._visible(delta.content) if delta.content else ""
+            if text:
                 reply.text(text)
             for call in delta.tool_calls or ():
                 reply.tool_call(call.id, call.function.name, call.function.arguments)
@@ -57,6 +58,7 @@ class Reader:
         return text[:cut]
 
     def _release(self) -> None:
+        """At the end of the answer, turn the text that was held back into tool calls and text."""
         rest = self._held
         if self._in_calls and self._reply.finish_reason is FinishReason.MAX_TOKENS:
             return  # calls that were cut off are never run
@@ -64,8 +66,9 @@ class Reader:
             text, _, rest = rest.partition(CALL_START)
             if text.strip():
                 self._reply.text(text)
+            rest = rest.lstrip()
             try:
-                call, end = json.JSONDecoder().raw_decode(rest := rest.lstrip())
+                call, end = json.JSONDecoder().raw_decode(rest)
                 name, arguments = call["name"], call["arguments"]
             except (ValueError, LookupError, TypeError, RecursionError):
                 name = None

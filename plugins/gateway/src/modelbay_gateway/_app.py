@@ -31,7 +31,8 @@ class Gateway:
     """One worker's handler.
 
     Attributes:
-        options: With `clients`, replaced after each reload.
+        options: The plugin's `opts`. A reload replaces them.
+        clients: The keys. A reload replaces them too.
         is_draining: Whether it has been told to stop.
     """
 

@@ -14,7 +14,8 @@ class Deployment(NamedTuple):
 
     Attributes:
         is_exposed: Whether it listens beyond loopback.
-        limit_plugins: The plugins of the first catalog, if one of them shares limits between processes.
+        limit_plugins: Empty unless a plugin shares limits between processes. Then it has all the plugins that were
+            permitted at the start, and a reload that drops one of them no longer counts as sharing limits.
     """
 
     workers: int

@@ -85,8 +85,8 @@ class Clients:
     """The keys of one catalog.
 
     Args:
-        made_key: The key to take if the catalog has none.
-        made_sealing_key: The same for the sealing key.
+        made_key: The key that was generated at the start, for a catalog without `keys`.
+        made_sealing_key: The one that was generated for a catalog without `sealing_key`.
     """
 
     def __init__(
@@ -111,5 +111,5 @@ class Clients:
 
 
 def _digest(key: str) -> bytes:
-    """Keys are looked up by this, so the time of a lookup says nothing about them."""
+    """Keys are looked up by their hash, so that timing a lookup reveals nothing about them."""
     return hashlib.sha256(key.encode(errors="replace")).digest()

@@ -9,7 +9,7 @@ from modelbay.wire import Json
 
 _ADDRESS = re.compile(r"\b[a-z][a-z0-9+.-]*://\S+|\barn:\S+|\bprojects/\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?")
 _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
-#: The errors that the client can mend, and so is given the words of.
+#: The errors that the client can mend, with OpenAI's code for each. Only these keep their message.
 _ABOUT_THE_REQUEST: dict[type[modelbay.CallError], str | None] = {
     modelbay.ContextLengthError: "context_length_exceeded",
     modelbay.PromptRefusedError: "content_filter",

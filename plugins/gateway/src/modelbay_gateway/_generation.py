@@ -84,8 +84,11 @@ def make_request(fields: GenerationFields, messages: list[Message], tools: list[
     objects_within_limits(fields.tools, MAX_TOOL_VALUES, "tools")
     for message in messages:
         for part in message.parts:
-            for media in part.media if type(part) is ToolResult else [part] if type(part) is Media else ():
-                _check_url(media.url)
+            if type(part) is Media:
+                _check_url(part.url)
+            elif type(part) is ToolResult:
+                for media in part.media:
+                    _check_url(media.url)
     # Many clients always send these values, which change nothing and which some models would refuse.
     return LlmRequest(
         messages,
@@ -99,7 +102,7 @@ def make_request(fields: GenerationFields, messages: list[Message], tools: list[
 
 
 def _check_url(url: str | None) -> None:
-    """The upstream server fetches it, from inside its network and with its own rights."""
+    """Refuse a URL that may be internal (SSRF): the upstream server would fetch it from inside its own network."""
     if url is None:
         return
     try:

@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any
 
-from modelbay import Delta, FinishReason, LlmResponse, Media, Usage, VendorStep
+from modelbay import Delta, FinishReason, LlmResponse, Media, Part, Usage, VendorStep
 from modelbay.wire import Json, encode
 
 from ._bodies import parse
@@ -73,7 +73,7 @@ class Responses(Generation):
         chat = self._client.sealer.to_chat(response.message)
         items = [self._reasoning(response.reasoning)] if response.reasoning else []
         for index, part in enumerate(response.message.parts):
-            item = _step_item(part) if type(part) is VendorStep else _media_item(part) if type(part) is Media else None
+            item = _part_item(part)
             if item is not None:
                 items.append({"id": f"item_{self._key}{index}", **item})
         if response.text:
@@ -175,6 +175,12 @@ class Responses(Generation):
             "tool_choice": fields.tool_choice or "auto",
             "tools": fields.tools,
         }
+
+
+def _part_item(part: Part) -> Json | None:
+    if type(part) is VendorStep:
+        return _step_item(part)
+    return _media_item(part) if type(part) is Media else None
 
 
 def _step_item(step: VendorStep) -> Json | None:

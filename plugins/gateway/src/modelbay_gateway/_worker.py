@@ -39,7 +39,7 @@ class Worker:
         self._gateway = Gateway(*self._read_clients())
 
     async def serve(self, listener: socket.socket) -> None:
-        """Until it is told to stop, and then until the calls under way have ended."""
+        """Serve until SIGTERM or SIGINT, and then let the calls under way end."""
         loop = asyncio.get_running_loop()
         signals: asyncio.Queue[int] = asyncio.Queue()
         for number in SIGNALS:
@@ -61,9 +61,8 @@ class Worker:
             await self._drain(server)
 
     async def _drain(self, server: web.Server) -> None:
-        await asyncio.sleep(
-            0
-        )  # so that a request which has just arrived is begun, and not taken for an idle connection
+        # Let a request that has just arrived begin, or its connection would be closed as idle.
+        await asyncio.sleep(0)
         server.pre_shutdown()
         # aiohttp waits this long, then ends the reading of bodies, and waits as long again before it cancels.
         await server.shutdown(max(self._gateway.options.drain_timeout / 2, 0.01))

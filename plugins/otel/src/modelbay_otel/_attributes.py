@@ -89,7 +89,7 @@ def known(attributes: Attributes) -> Attributes:
 
 
 def cost_of(call: CallRecord) -> Attributes:
-    """Unknown if that of an attempt that answered is, as for a response."""
+    """The cost of all attempts. As for a response, there is none if that of the answer is unknown."""
     costs = [(attempt.outcome, attempt.cost) for attempt in call.attempts]
     return {} if ("ok", None) in costs else {"modelbay.cost": sum((cost for _, cost in costs if cost), 0.0)}
 

@@ -55,7 +55,8 @@ class Metrics:
     def _record_usage(self, usage: Usage, attributes: Attributes, context: Context) -> None:
         of_any_modality = attributes | {"gen_ai.token.modality": "unknown"}
         for field, counter in self._spent.items():
-            if count := getattr(usage, field):
+            count = getattr(usage, field)
+            if count:
                 counter.add(count, of_any_modality, context)
         for side, count in (("input", usage.input_tokens), ("output", usage.output_tokens)):
             if count is not None:

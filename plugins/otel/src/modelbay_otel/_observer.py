@@ -13,7 +13,12 @@ _NANOSECONDS = 1_000_000_000
 
 
 class OtelObserver(Observer):
-    """Reports each call to the given providers, or else to the global ones, which may be set later."""
+    """Reports each call as OpenTelemetry spans and metrics.
+
+    Args:
+        tracer_provider: Gets the spans. By default the global one, which may be set later.
+        meter_provider: Gets the metrics, with the same default.
+    """
 
     def __init__(
         self,
@@ -23,7 +28,7 @@ class OtelObserver(Observer):
     ) -> None:
         self._tracer = trace.get_tracer(_SCOPE, tracer_provider=tracer_provider)
         self._metrics = Metrics(metrics.get_meter(_SCOPE, meter_provider=meter_provider))
-        # The first cost loads the list prices, which takes too long for an event loop.
+        # The first `cost` loads the list prices. That is too slow for an event loop, so it is done here.
         _ = Attempt("", "", "", "ok", 0, 0, Usage(0, 0)).cost
 
     def on_call(self, record: CallRecord) -> None:

@@ -21,11 +21,18 @@ _Job = tuple[Command, Future[list[int] | None]]
 _PROBE_SECONDS = 0.5
 
 
+def raise_first_error(results: list[Any]) -> None:
+    """In place of a pipeline's `raise_on_error`, whose message would begin with the whole script."""
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+
+
 class Link:
     """Sends all that is waiting in one round trip, so a burst of calls needs one connection and forms no queue.
 
     Args:
-        probe: Sent while the store is away. It writes, so that a store that only reads does not count as back.
+        probe: Sent while the store is unavailable. It writes, so that a store that only reads does not count as back.
 
     Attributes:
         is_up: False from a failure until the store answers in time again.
@@ -43,7 +50,7 @@ class Link:
         self.is_up = True
 
     def send(self, command: Command) -> Future[list[int] | None]:
-        """The future gives the script's result, or `None` if the store is away."""
+        """The future gives the script's result, or `None` if the store is unavailable."""
         reply: Future[list[int] | None] = Future()
         with self._lock:
             if self._thread is None:
@@ -52,13 +59,13 @@ class Link:
             self._jobs.put((command, reply))
         return reply
 
-    def lost(self, cause: str) -> None:
+    def mark_down(self, cause: str) -> None:
         with self._lock:
             was_up, self.is_up = self.is_up, False
         if was_up:
             cause = without_password(cause, self._settings)
             log.warning(
-                "the limit store at %s is away, so each process keeps to its recent share: %r", self._address, cause
+                "the limit store at %s is unavailable, so each process keeps to its share: %r", self._address, cause
             )
 
     def close(self) -> None:
@@ -96,17 +103,15 @@ class Link:
                 for command in commands:
                     pipeline.eval(*command)
                 results = pipeline.execute(raise_on_error=False)
-            # Raised from here, since the library's own message would begin with the whole script.
-            if refusal := next((result for result in results if isinstance(result, Exception)), None):
-                raise refusal
+            raise_first_error(results)
         except Exception as error:  # whatever it is, calls go on
-            self.lost(f"{type(error).__name__}: {error}")
+            self.mark_down(f"{type(error).__name__}: {error}")
             return None
         return results
 
     def _try_to_resume(self, client: Redis) -> None:
         started = monotonic()
-        # Well within the timeout, or a store that is just too slow would be lost and found over and over.
+        # Well within the timeout, or a store that is just too slow would go down and up over and over.
         if self._run(client, [self._probe]) and monotonic() - started < self._timeout / 2:
             self.is_up = True
             log.warning("the limit store at %s is back, and limits are shared again", self._address)

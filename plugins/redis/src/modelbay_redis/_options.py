@@ -39,6 +39,8 @@ _Url = Annotated[Secret | str, PlainValidator(_url, json_schema_input_type=str),
 
 
 class RedisOptions(Options):
+    """Where the server is, and how long to wait for it."""
+
     url: _Url = Field(description="A redis://, rediss:// or unix:// URL; as a secret reference if it has a password.")
     prefix: str = Field(default="modelbay:", description="Starts every key. Processes with the same one share limits.")
     timeout: float = Field(

@@ -8,6 +8,7 @@ from redis import ConnectionPool, Redis, RedisError
 
 from modelbay_budget import Balance, Change, SpendStore
 
+from ._link import raise_first_error
 from ._options import RedisOptions, address_of, settings_of, without_password
 from ._scripts import CHANGE_SPEND
 
@@ -27,21 +28,18 @@ class RedisSpendStore(SpendStore):
         self._has_failed = False
 
     def apply(self, changes: Sequence[Change]) -> list[list[Balance]]:
-        with self._reaching(), self._client.pipeline(transaction=False) as pipeline:
+        with self._translated_errors(), self._client.pipeline(transaction=False) as pipeline:
             for accounts, reserved, spent in changes:
                 keys = [self._key(account.per, account.period) for account in accounts]
                 holders: list[Any] = [item for account in accounts for item in (account.holder, account.limit)]
                 pipeline.eval(CHANGE_SPEND, len(keys), *keys, *map(str, [reserved, spent, _KEPT_SECONDS, *holders]))
             results = pipeline.execute(raise_on_error=False)
-            for result in results:
-                # Raised from here, since the library's own message would begin with the whole script.
-                if isinstance(result, RedisError):
-                    raise result
+            raise_first_error(results)
         return [[Balance(*pair) for pair in result] for result in results]
 
     def balances(self, per: str, period: str) -> dict[str, Balance]:
         amounts: dict[str, dict[str, int]] = {}
-        with self._reaching():
+        with self._translated_errors():
             for field, amount in self._client.hscan_iter(self._key(per, period), count=1000):
                 kind, _, holder = field.decode().partition(":")
                 amounts.setdefault(holder, {})[kind] = int(amount)
@@ -55,9 +53,9 @@ class RedisSpendStore(SpendStore):
         return f"{self._prefix}{{budget:1}}:{per}:{period}"
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
         try:
-            # A frozen server runs what it was sent once it thaws, and would reserve for calls that were refused.
+            # Ping first: a paused server later runs what it was sent, and would reserve for calls that were refused.
             if self._has_failed:
                 self._client.ping()
             yield

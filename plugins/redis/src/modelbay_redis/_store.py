@@ -19,9 +19,12 @@ class _Share(NamedTuple):
 
 
 class RedisLimitStore(LocalLimitStore):
-    """A request must fit both this process's own counts and the shared ones.
+    """Counts limits in Redis. A request must fit both this process's own counts and the shared ones.
 
-    While the store is away, the process keeps to the share of each limit that it last had of the fleet's calls.
+    While Redis is unavailable, a process that last made a tenth of the fleet's calls keeps to a tenth of each limit.
+
+    Args:
+        options: The server's address and the keys' prefix. Nothing connects until the first request.
     """
 
     def __init__(self, options: RedisOptions) -> None:
@@ -83,12 +86,13 @@ class RedisLimitStore(LocalLimitStore):
         # It may be this event loop that was slow, and not the store.
         if reply.done() and not reply.cancelled():
             return reply.result()
-        link.lost(f"no answer within {self._options.timeout:g} s")
+        link.mark_down(f"no answer within {self._options.timeout:g} s")
         return None
 
     def _link(self) -> Link:
         # A forked child has neither its parent's thread nor the use of its socket.
-        if (link := self._links.get(os.getpid())) is None:
+        link = self._links.get(os.getpid())
+        if link is None:
             probe = self._take_command("", "probe", Limits(), 0, 1)
             link = self._links.setdefault(os.getpid(), Link(self._settings, self._options.timeout, probe))
         return link
@@ -112,5 +116,6 @@ def _part(limit: int | None, share: float) -> int | None:
 
 
 def _close(links: dict[int, Link]) -> None:
-    if link := links.pop(os.getpid(), None):
+    link = links.pop(os.getpid(), None)
+    if link is not None:
         link.close()

@@ -54,6 +54,7 @@ class VaultOptions(Options):
 
     @property
     def credential(self) -> Secret | None:
+        """The secret that the chosen way to log in uses. An AppRole may have none."""
         if self.approle:
             return self.approle.secret_id
         return self.kubernetes.jwt if self.kubernetes else self.token

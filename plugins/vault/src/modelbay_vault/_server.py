@@ -63,8 +63,8 @@ class Server:
             except exceptions.Forbidden:
                 if not self._token_is_dead():
                     raise
-            if credential := self._options.credential:
-                credential.refresh()  # an agent or the kubelet may have replaced the file
+            if self._options.credential:
+                self._options.credential.refresh()  # an agent or the kubelet may have replaced the file
         self._log_in()
         return self._read(path)
 
@@ -77,10 +77,10 @@ class Server:
         credential = options.credential.reveal() if options.credential else None
         self._client.token = credential if options.token else ""
         try:
-            if approle := options.approle:
-                auth.approle.login(approle.role_id, credential, mount_point=approle.mount)
-            elif kubernetes := options.kubernetes:
-                auth.kubernetes.login(kubernetes.role, credential, mount_point=kubernetes.mount)
+            if options.approle:
+                auth.approle.login(options.approle.role_id, credential, mount_point=options.approle.mount)
+            elif options.kubernetes:
+                auth.kubernetes.login(options.kubernetes.role, credential, mount_point=options.kubernetes.mount)
         except (exceptions.InvalidRequest, exceptions.Forbidden, exceptions.InvalidPath) as error:
             raise OutageError(
                 f"{self._name} refused the {'AppRole' if options.approle else 'Kubernetes'} login "
@@ -93,9 +93,8 @@ class Server:
         engines = self._client.secrets.kv
         if version == 1:
             return {**engines.v1.read_secret(rest, mount_point=mount)["data"]}
-        return {
-            **engines.v2.read_secret_version(rest, mount_point=mount, raise_on_deleted_version=True)["data"]["data"]
-        }
+        latest = engines.v2.read_secret_version(rest, mount_point=mount, raise_on_deleted_version=True)
+        return {**latest["data"]["data"]}
 
     def _locate(self, path: str) -> tuple[str, str, int]:
         """The mount, the path within it, and its KV version."""
