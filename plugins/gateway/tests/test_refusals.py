@@ -133,6 +133,13 @@ def test_a_client_that_leaves_cancels_its_call(gateway, vendor, streamed):
     assert vendor.hung_up == vendor.requests
 
 
+def test_a_failed_embedding_names_its_input_and_no_python_keyword(gateway, vendor):
+    vendor.play(fails(400, "This model's maximum context length is 8 tokens"))
+    status, text = gateway.send(EMBEDDINGS, {"model": "vectors", "input": ["long"]})
+    assert status == 400
+    assert json.loads(text)["error"]["message"].endswith("8 tokens. The first input that failed is 0")
+
+
 def test_a_client_that_does_not_read_is_dropped(gateway, vendor):
     endless = Canned.events([ROLE, chunk("x" * 100_000)], gap=0.005)
     vendor.play(endless.but(chunks=itertools.cycle(endless.chunks)))

@@ -80,7 +80,11 @@ def from_call_error(error: modelbay.CallError, hosts: Iterable[str]) -> ApiError
 
 
 def _message(error: modelbay.CallError, hosts: Iterable[str]) -> str:
-    message = _ADDRESS.sub("***", error.message)
+    message = error.message
+    if error.failed_inputs and isinstance(error.__cause__, modelbay.CallError):
+        # The whole message of a failed embedding has advice for Python callers, which a client cannot follow.
+        message = f"{error.__cause__.message.rstrip('.')}. The first input that failed is {error.failed_inputs[0]}"
+    message = _ADDRESS.sub("***", message)
     for host in hosts:
         message = message.replace(host, "***")
     lacking = re.match(r"the model lacks ([\w ]+),", message)
