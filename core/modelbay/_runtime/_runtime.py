@@ -1,8 +1,7 @@
-"""What models need from event loops: a background loop for blocking calls, and resources bound to a loop."""
+"""What models need from event loops: one for blocking calls, and resources bound to a loop."""
 
 from __future__ import annotations
 
-import _queue
 import asyncio
 import contextlib
 import os
@@ -13,11 +12,11 @@ from typing import Any, Protocol, TypeVar
 
 from modelbay._values import UsageError
 
+from ._blocking_loop import BlockingLoop, OnDone, call_on, is_running, may_borrow
 from ._interrupt import Interruptible
-from ._threads import NativeLock, new_loop, new_mailbox, start_thread
+from ._threads import NativeLock, new_mailbox
 
 T = TypeVar("T")
-_SHUTDOWN_SECONDS = 5
 _CLOSED = "the registry was closed during this call"
 
 
@@ -63,30 +62,18 @@ class Runtime:
             resource = scope.resources[key] = create()
         return resource
 
-    def submit(self, work: Coroutine[Any, Any, T], done: Callable[[asyncio.Task[T]], object]) -> Callable[[], None]:
-        """Run `work` on the background loop, in the caller's context. Returns a function that cancels it."""
-        process = self._current()
-        if _is_running(process.loop):
-            work.close()
-            raise UsageError("a blocking call from inside another call would never return; await the async method")
-        tasks: list[asyncio.Task[T]] = []
-
-        def start() -> None:
-            tasks.append(loop.create_task(work))
-            tasks[0].add_done_callback(done)
-
-        def cancel() -> None:
-            _call_on(loop, lambda: tasks[0].cancel())
-
-        with process.lock:
-            loop = process.loop or process.start_loop()
-            loop.call_soon_threadsafe(start)
-        return cancel
+    def submit(self, work: Coroutine[Any, Any, T], on_done: OnDone[T]) -> Callable[[], None]:
+        """Run `work` in the background, in the caller's context. Returns a function that cancels it."""
+        return self._current().submit(work, on_done, then_pause=False)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Block until `work` has run on the background loop. Ctrl-C cancels it."""
+        """Block until `work` has run, in this thread or in the background. Ctrl-C cancels it."""
+        process = self._current()
         finished = new_mailbox()
-        cancel = self.submit(work, finished.put)
+        blocking, borrows = process.blocking, may_borrow()
+        cancel = blocking.run_here(work, finished.put) if blocking and borrows else None
+        if cancel is None:
+            cancel = process.submit(work, finished.put, then_pause=borrows)
         try:
             task: asyncio.Task[T] = finished.get()
         except BaseException:
@@ -95,7 +82,7 @@ class Runtime:
         return result_of(task)
 
     def close(self) -> None:
-        """End all calls, stop the background loop and close all resources. Later use opens new ones."""
+        """End all calls, stop the loop of blocking calls and close all resources. Later use opens new ones."""
         self._current().close()
 
     async def aclose(self) -> None:
@@ -153,27 +140,25 @@ class _Process:
     def __init__(self) -> None:
         self.pid = os.getpid()
         self.lock = NativeLock()
-        self.loop: asyncio.AbstractEventLoop | None = None
-        self.join: Callable[[float], object] | None = None
+        self.blocking: BlockingLoop | None = None
         self.calls: set[Interruptible] = set()
         self.scopes: dict[asyncio.AbstractEventLoop, _Scope] = {}
 
-    def start_loop(self) -> asyncio.AbstractEventLoop:
-        # The loop is made in its own thread, since gevent binds a selector to the thread that makes it.
-        made: _queue.SimpleQueue[asyncio.AbstractEventLoop | OSError] = _queue.SimpleQueue()
-        self.join = start_thread(lambda: _serve(made.put), "modelbay")
-        loop = made.get()
-        if isinstance(loop, OSError):
-            raise loop
-        self.loop = loop
-        return loop
+    def submit(self, work: Coroutine[Any, Any, T], on_done: OnDone[T], *, then_pause: bool) -> Callable[[], None]:
+        with self.lock:
+            if self.blocking is None:
+                self.blocking = BlockingLoop()
+            elif is_running(self.blocking.loop):
+                work.close()
+                raise UsageError("a blocking call from inside another call would never return; await the async method")
+            return self.blocking.submit(work, on_done, then_pause=then_pause)
 
     def end_calls(self) -> None:
         for call in list(self.calls):
-            if _is_running(call.loop):
+            if is_running(call.loop):
                 call.interrupt(UsageError(_CLOSED))
             else:
-                _call_on(call.loop, partial(call.interrupt, UsageError(_CLOSED)))
+                call_on(call.loop, partial(call.interrupt, UsageError(_CLOSED)))
 
     async def open_scope(self, loop: asyncio.AbstractEventLoop) -> _Scope:
         for ended in [scope for other, scope in list(self.scopes.items()) if other.is_closed()]:
@@ -196,50 +181,13 @@ class _Process:
             return
         self.end_calls()
         with self.lock:
-            background, join = self.loop, self.join
-            self.loop = self.join = None
+            blocking, self.blocking = self.blocking, None
         for loop, scope in list(self.scopes.items()):
-            if loop is background:
+            if blocking and loop is blocking.loop:
                 continue
             if not loop.is_closed():
-                _call_on(loop, scope.start_closing)
+                call_on(loop, scope.start_closing)
             else:
                 scope.abandon()
-        if background and join:
-            _call_on(background, background.stop)
-            if not _is_running(background):
-                join(_SHUTDOWN_SECONDS)
-
-
-def _is_running(loop: asyncio.AbstractEventLoop | None) -> bool:
-    """Whether `loop` is the one that runs in this thread."""
-    try:
-        return asyncio.get_running_loop() is loop
-    except RuntimeError:
-        return False
-
-
-def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object]) -> None:
-    with contextlib.suppress(RuntimeError):  # the loop has closed, and its work with it
-        loop.call_soon_threadsafe(callback)
-
-
-def _serve(hand_over: Callable[[asyncio.AbstractEventLoop | OSError], None]) -> None:
-    try:
-        loop = new_loop()
-    except OSError as error:
-        hand_over(error)
-        return
-    hand_over(loop)
-    # Not asyncio.run: it starts a thread as it ends, which Python refuses at exit.
-    while True:
-        # A task that calls sys.exit breaks out of the loop too. The task keeps the error, and its caller raises it.
-        with contextlib.suppress(SystemExit, KeyboardInterrupt):
-            loop.run_forever()
-            break
-    if tasks := asyncio.all_tasks(loop):
-        for task in tasks:
-            task.cancel()
-        loop.run_until_complete(asyncio.wait(tasks))
-    loop.run_until_complete(loop.shutdown_asyncgens())
-    loop.close()
+        if blocking:
+            blocking.close()

@@ -31,12 +31,12 @@ class Mailbox(Protocol):
 
 
 def new_mailbox() -> Mailbox:
-    return _GreenletMailbox() if _gevent_is_active() else queue.SimpleQueue()
+    return _GreenletMailbox() if gevent_is_active() else queue.SimpleQueue()
 
 
 def start_thread(work: Callable[[], object], name: str) -> Callable[[float], object]:
     """Run `work` in a daemon thread. Returns a function that waits so many seconds for it to end."""
-    if not _gevent_is_active():
+    if not gevent_is_active():
         thread = threading.Thread(target=work, name=name, daemon=True)
         thread.start()
         return thread.join
@@ -88,7 +88,7 @@ async def _run_beside(work: Callable[[], T], start: Callable[[Callable[[], None]
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
-    return _GeventLoop() if _gevent_is_active() else asyncio.new_event_loop()
+    return _GeventLoop() if gevent_is_active() else asyncio.new_event_loop()
 
 
 class _GeventLoop(asyncio.SelectorEventLoop):
@@ -106,7 +106,7 @@ class _GeventLoop(asyncio.SelectorEventLoop):
         return self.create_task(_run_beside(lambda: func(*args), gevent.spawn))
 
 
-def _gevent_is_active() -> bool:
+def gevent_is_active() -> bool:
     monkey = sys.modules.get("gevent.monkey")
     return monkey is not None and bool(monkey.is_module_patched("threading") or monkey.is_module_patched("socket"))
 

@@ -132,6 +132,8 @@ class LoopbackVendor:
         self._server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         loop = asyncio.get_running_loop()
         self._listener = await loop.create_server(self._server, "127.0.0.1", 0, ssl=tls, backlog=2048)
+        # A task keeps the loop running between the calls of its runtime.
+        self._serving = asyncio.create_task(asyncio.Event().wait())
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._listener.sockets[0].getsockname()[1]}"
 
     async def _stop(self) -> None:
