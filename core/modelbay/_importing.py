@@ -15,8 +15,17 @@ def import_quickly(name: str) -> ModuleType:
         return import_module(name)
     gc.disable()
     try:
-        return import_module(name)
+        return _import_on_a_large_stack(name)
     finally:
         gc.freeze()
         gc.unfreeze()
         gc.enable()
+
+
+def _import_on_a_large_stack(name: str) -> ModuleType:
+    return import_module(name)
+
+
+# CPython keeps frames in chunks of 16 kB, and maps and unmaps a chunk each time that a call crosses into it. Nested
+# imports do so thousands of times. A frame that asks for this many slots gets one chunk with room for all of them.
+_import_on_a_large_stack.__code__ = _import_on_a_large_stack.__code__.replace(co_stacksize=20_000)

@@ -15,7 +15,7 @@ PROVIDERS = "modelbay.providers"
 PLUGINS = "modelbay.plugins"
 COMMANDS = "modelbay.commands"
 
-_CORE_REQUIREMENT = re.compile(r"^Requires-Dist: *(modelbay(?![\w.-]).*)", re.IGNORECASE | re.MULTILINE)
+_CORE = re.compile(r"modelbay(?![\w.-])", re.IGNORECASE)
 
 
 class InstalledPlugin:
@@ -28,22 +28,16 @@ class InstalledPlugin:
 
     @cached_property
     def distribution(self) -> str:
-        return self._metadata.get("Name") or "(unnamed)"
+        return _header(self._owner, "Name") or "(unnamed)"
 
     @cached_property
     def version(self) -> str:
-        return self._metadata.get("Version") or "(no version)"
-
-    @cached_property
-    def _metadata(self) -> dict[str, str]:
-        # Parsed on demand, since a healthy boot never needs it.
-        fields = self._owner.metadata
-        return {key: fields[key] for key in ("Name", "Version") if fields and key in fields}
+        return _header(self._owner, "Version") or "(no version)"
 
     @property
     def core_requirements(self) -> list[str]:
         """What its distribution asks of modelbay itself, such as `modelbay>=0.1`."""
-        return _CORE_REQUIREMENT.findall(_headers(self._owner))
+        return list(filter(_CORE.match, _headers(self._owner, "Requires-Dist")))
 
     @property
     def provider_names(self) -> set[str]:
@@ -91,14 +85,20 @@ def scan() -> dict[str, dict[str, list[InstalledPlugin]]]:
 
 
 def core_version() -> str:
-    from importlib_metadata import version
+    from importlib_metadata import distribution
 
-    return version("modelbay")
+    return _header(distribution("modelbay"), "Version")
 
 
-def _headers(owner: metadata.Distribution) -> str:
-    """Its metadata without the README, as text: the full parser would slow every boot."""
-    return (owner.read_text("METADATA") or "").partition("\n\n")[0]
+def _header(owner: metadata.Distribution, name: str) -> str:
+    return next(iter(_headers(owner, name)), "")
+
+
+def _headers(owner: metadata.Distribution, name: str) -> list[str]:
+    """The values of a one-line field of its metadata. The full parser would slow every boot."""
+    text = owner.read_text("METADATA") or owner.read_text("PKG-INFO") or ""
+    fields = (line.partition(":") for line in text.partition("\n\n")[0].splitlines())
+    return [value.strip() for field, _, value in fields if field.lower() == name.lower()]
 
 
 def canonical(distribution: str) -> str:

@@ -39,20 +39,27 @@ class RetryBudget:
     _REFILL_PER_SECOND = 0.2
     #: What is saved above the reserve fades over about this time, or a good hour would pay for a storm of retries.
     _MEMORY_SECONDS = 5.0
+    #: Time is counted in steps of at least this, so that most calls of a busy endpoint only add.
+    _STEP_SECONDS = 0.05
 
     def __init__(self) -> None:
         self._balance = self.RESERVE
-        self._updated_at: float | None = None
+        self._updated_at = -math.inf
 
     def earn(self, retries: float, at: float) -> None:
-        elapsed = 0.0 if self._updated_at is None else max(at - self._updated_at, 0.0)
-        self._updated_at = at
+        elapsed = at - self._updated_at
+        if elapsed >= self._STEP_SECONDS:
+            self._updated_at = at
+            self._let_time_pass(elapsed)
+        self._balance += retries
+
+    def _let_time_pass(self, elapsed: float) -> None:
         surplus = self._balance - self.RESERVE
         if surplus > 0:
             surplus *= math.exp(-elapsed / self._MEMORY_SECONDS)
         else:
             surplus = min(surplus + elapsed * self._REFILL_PER_SECOND, 0.0)
-        self._balance = self.RESERVE + surplus + retries
+        self._balance = self.RESERVE + surplus
 
     def spend(self, error: CallError) -> bool:
         """Pay for one retry after `error`, or say that the budget is spent."""

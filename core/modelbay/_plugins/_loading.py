@@ -59,33 +59,35 @@ class PluginLoader:
             if name in self._installed[other]:
                 fix = f"It belongs under `{'plugins' if is_provider else 'providers'}`."
             raise PluginError(f"no {kind} named {name!r} is installed", fix)
+        fitting = claims if pin is None else _pinned(claims, pin)
+        if len(fitting) == 1:
+            return fitting[0]
         listed = " and ".join(map(str, claims))
-        if pin is not None:
-            claims = _pinned(claims, pin)
-        if not claims:
+        if not fitting:
             raise PluginError(
                 f"the {kind} {name!r} must come from {pin}, but comes from {listed}", "Install that, or change `from`."
             )
-        if len(claims) > 1:
-            raise PluginError(
-                f"the {kind} {name!r} is claimed by {listed}", "Choose one with `from`, or uninstall the other."
-            )
-        return claims[0]
+        raise PluginError(
+            f"the {kind} {name!r} is claimed by {listed}", "Choose one with `from`, or uninstall the other."
+        )
 
 
 def import_entry_point(installed: InstalledPlugin) -> Any:
     """Raise a `PluginError` if it fails to import, or was made for another version of the core."""
-    who = f"the plugin {installed.name!r} from {installed}"
     for requirement in installed.core_requirements:
         if not _core_satisfies(requirement):
-            cause = f"{who} needs {requirement}, but this is modelbay {core_version()}"
+            cause = f"{_described(installed)} needs {requirement}, but this is modelbay {core_version()}"
             raise PluginError(cause, "Install versions of the two that fit together.")
     try:
         import_quickly(installed.entry_point.module)
         return installed.entry_point.load()
     except (Exception, SystemExit) as error:
-        cause = f"{who} failed to import: {type(error).__name__}: {error}"
+        cause = f"{_described(installed)} failed to import: {type(error).__name__}: {error}"
     raise PluginError(cause, "Repair or reinstall it, or take it out of the catalog.")
+
+
+def _described(installed: InstalledPlugin) -> str:
+    return f"the plugin {installed.name!r} from {installed}"
 
 
 @cache

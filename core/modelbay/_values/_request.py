@@ -20,6 +20,7 @@ from ._value import Json, Value, encode, snapshot
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 TOOL_MODES = ("auto", "none", "required")
 _TOKENS_PER_MEDIA = 1000
+_ONLY_TOOLS = frozenset({Tool})
 _EFFORTS = (None, *get_args(ReasoningEffort))
 
 
@@ -122,7 +123,13 @@ class LlmRequest(Settings, frozen=True):
         force_setattr(self, "messages", tuple(self.messages))
         if set(map(type, self.messages)) != {Message}:
             self._read_messages()
-        if self.tools != () or type(self.vendor_tools) is not tuple:
+        if (
+            type(self.tools) in (tuple, list)
+            and self.vendor_tools == ()
+            and _ONLY_TOOLS.issuperset(map(type, self.tools))
+        ):
+            force_setattr(self, "tools", tuple(self.tools))
+        else:
             self._sort_tools()
         if self.tools or self.tool_choice:
             self._check_tools()
@@ -167,7 +174,7 @@ class LlmRequest(Settings, frozen=True):
 
     def needs(self) -> list[str]:
         """The names of the `Capabilities` that a model must have to answer this."""
-        needs = [tool.capability for tool in self.vendor_tools]
+        needs = [tool.capability for tool in self.vendor_tools] if self.vendor_tools else []
         if self.logprobs is not None:
             needs.append("logprobs")
         if self.citations:
@@ -266,6 +273,8 @@ def as_request(prompt: Prompt, options: Any) -> LlmRequest:
     messages: Any
     if isinstance(prompt, str):
         messages = (Message("user", (Text(prompt),)),)
+    elif type(prompt) is list:
+        messages = prompt
     elif isinstance(prompt, LlmRequest):
         if not options:
             return prompt

@@ -1,12 +1,14 @@
 """Helpers for writing requests."""
 
 from collections.abc import Mapping, Set
+from operator import attrgetter
 from urllib.parse import quote
 
 from modelbay._values import CapabilityError, InvalidRequestError, Json, Settings
 
 #: A model that lacks one of these cannot answer as asked. The cache settings change only the price.
 _BINDING_SETTINGS = tuple(name for name in Settings.__struct_fields__ if name not in ("cache", "cache_key", "extra"))
+_values_of = attrgetter(*_BINDING_SETTINGS)
 
 
 def with_fields(body: Json, fields: Json, additive: Set[str]) -> Json:
@@ -39,11 +41,16 @@ def translate_settings(settings: Settings, names: Mapping[str, str | None]) -> J
     Raises:
         CapabilityError: A setting is set that `names` does not list.
     """
-    fields = {}
-    for name in _BINDING_SETTINGS:
-        if (value := getattr(settings, name)) is not None:
-            if name not in names:
-                raise CapabilityError(f"this API has no `{name}` setting; leave it out, or use another model")
-            if vendor_name := names[name]:
-                fields[vendor_name] = value
+    fields: Json = {}
+    values = _values_of(settings)
+    if values.count(None) == len(values):
+        return fields
+    for name, value in zip(_BINDING_SETTINGS, values, strict=True):
+        if value is None:
+            continue
+        if name not in names:
+            raise CapabilityError(f"this API has no `{name}` setting; leave it out, or use another model")
+        vendor_name = names[name]
+        if vendor_name:
+            fields[vendor_name] = value
     return fields

@@ -5,7 +5,6 @@ of a short call's CPU. The layer below it may change in a minor release, which i
 """
 
 import asyncio
-import contextlib
 import ssl
 from functools import lru_cache
 from time import monotonic
@@ -102,7 +101,7 @@ class Pool:
 def release(connection: Connection, *, is_finished: bool) -> None:
     """Put a connection back in the pool if its exchange is finished in both directions, and close it if not."""
     socket = connection.transport
-    with contextlib.suppress(RuntimeError):  # the loop has closed
+    try:
         if socket is None or socket.is_closing():
             connection.close()
         elif socket.get_write_buffer_size():
@@ -112,3 +111,5 @@ def release(connection: Connection, *, is_finished: bool) -> None:
             connection.release()
         else:
             connection.close()
+    except RuntimeError:
+        pass  # the loop has closed
