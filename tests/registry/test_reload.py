@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +11,7 @@ import modelbay
 from modelbay import CatalogError, Options, ProviderFactory, hookimpl
 from modelbay.testing import Canned, FakeLlm
 from support import acme
+from support.waiting import eventually
 
 
 class Closing(modelbay.BaseLlm):
@@ -79,13 +79,6 @@ class Watches:
 def catalog(target, *more, level=0, **keys):
     models = [{"name": "m", "provider": "p", "target": target, **keys}, {"name": "p/*", "provider": "p"}, *more]
     return {"providers": ["p"], "plugins": {"watch": {"opts": {"level": level}}}, "models": models}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 BROKEN = {"name": "bad", "alias": "missing"}

@@ -3,7 +3,6 @@ import contextvars
 import gc
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,15 +10,9 @@ import pytest
 import modelbay
 from modelbay.testing import Canned
 from support import acme
+from support.waiting import eventually
 
 UNENDING = Canned.events([{"text": "a"}], end="stall")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
 
 
 def test_one_model_serves_several_loops_and_threads_and_keeps_no_dead_connections(acme_llm, vendor):
@@ -160,5 +153,16 @@ def test_a_registry_that_closes_just_before_its_idle_loop_does_leaves_nothing(bo
     vendor.play(acme.answer())
     with asyncio.Runner() as runner, boot_acme([acme.entry(vendor)]) as registry:
         runner.run(registry.get("fast").agenerate("Hi"))
+    assert eventually(lambda: vendor.open_connections == 0)
+    assert caplog.text == ""
+
+
+def test_a_registry_that_closes_as_the_last_step_of_its_loop_leaves_nothing(boot_acme, vendor, caplog):
+    async def main():
+        with boot_acme([acme.entry(vendor)]) as registry:
+            await registry.get("fast").agenerate("Hi")
+
+    vendor.play(acme.answer())
+    asyncio.run(main())
     assert eventually(lambda: vendor.open_connections == 0)
     assert caplog.text == ""

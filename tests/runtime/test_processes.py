@@ -113,16 +113,19 @@ def test_a_forked_child_has_its_own_connections_and_leaves_the_parents_alone(pyt
 
 
 @pytest.mark.parametrize("call", ["llm.generate('Hi')", "list(llm.stream('Hi'))", "asyncio.run(llm.agenerate('Hi'))"])
-def test_ctrl_c_stops_a_call_and_the_model_still_works(python, vendor, call):
+@pytest.mark.parametrize("earlier_calls", [0, 3])
+def test_ctrl_c_stops_a_call_and_the_model_still_works(python, vendor, call, earlier_calls):
     def interrupt(request):
         process.send_signal(signal.SIGINT)
         return Canned(end="stall")
 
-    vendor.play(interrupt, acme.answer().but(delay=0.2))
+    vendor.play(*[acme.answer()] * earlier_calls, interrupt, acme.answer().but(delay=0.2))
     process = python(
         f"""
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        for _ in range({earlier_calls}):  # after which a blocking call runs in this thread
+            llm.generate("Hi")
         try:
             {call}
         except KeyboardInterrupt:

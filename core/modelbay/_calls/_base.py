@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from time import time
 from typing import Any, Self, Unpack, cast
 
-from modelbay._runtime import Runtime
+from modelbay._runtime import Runtime, now
 from modelbay._values import (
     CallError,
     CountRequest,
@@ -172,18 +172,19 @@ class BaseLlm(Generates):
         adapter = self.primary
         if adapter.capabilities.live is False:
             raise no_live_sessions(adapter)
-        started = time()
+        began = now()
         session_call = Call.begin(self.name, None, tags)
 
         def on_turn(outcome: LlmResponse | CallError) -> None:
-            nonlocal started
+            nonlocal began
+            started = time() - (now() - began)
             call = session_call.derive(attempts=[])
             if isinstance(outcome, CallError):
                 record_failure(adapter, call, started, adapter.clean(outcome))
             else:
                 record_answer(adapter, call, started, outcome)
-            _front_door.publish_call(self, call, "live", started, outcome)
-            started = time()
+            _front_door.publish_call(self, call, "live", began, outcome)
+            began = now()
 
         config = (config or LiveConfig()).replace(**options).with_defaults(adapter.policy.settings or Settings())
         async with AsyncExitStack() as stack:

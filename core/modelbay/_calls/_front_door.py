@@ -25,18 +25,19 @@ _GRACE_SECONDS = 0.05
 
 async def serve(llm: Adapter, member: Member, request: Request, call: Call) -> Result:
     """Run a call to `llm` through its `member`, and publish the record."""
-    started = time()
+    guard = _Guard(llm.runtime.calls, call.caller_deadline)
+    began = guard.loop.time()
     mode = "stream" if call.streaming else request.operation
     try:
-        with _Guard(llm.runtime.calls, call.caller_deadline):
+        with guard:
             result = await OPERATIONS[request.operation].run(member, request, call)
     except BaseException as error:
         if isinstance(error, CallError):
             error.attempts = tuple(call.attempts)
-        publish_call(llm, call, mode, started, error)
+        publish_call(llm, call, mode, began, error)
         raise
     result = result.replace(name=call.name, attempts=tuple(call.attempts))
-    publish_call(llm, call, mode, started, result)
+    publish_call(llm, call, mode, began, result)
     return result
 
 
@@ -74,13 +75,14 @@ async def astream(
     yield task.result()
 
 
-def publish_call(llm: Adapter, call: Call, mode: str, started: float, outcome: Result | BaseException) -> None:
+def publish_call(llm: Adapter, call: Call, mode: str, began: float, outcome: Result | BaseException) -> None:
+    """Tell the observers and the log of a call that `began` on the event loop's clock, and ends now."""
     if not (llm.observers or log.isEnabledFor(logging.INFO)):
         return
     result = None if isinstance(outcome, BaseException) else outcome
     failed = isinstance(outcome, Exception)
     decisive = next((a for a in reversed(call.attempts) if a.outcome == "ok" or result is None), None)
-    seconds = time() - started
+    seconds = now() - began
     shown_at = call.output.shown_at if call.output else None
     record = CallRecord(
         name=call.name,
@@ -88,10 +90,10 @@ def publish_call(llm: Adapter, call: Call, mode: str, started: float, outcome: R
         model=decisive.model if decisive else llm.model,
         mode=mode,
         outcome="ok" if result is not None else "failed" if failed else "cancelled",
-        started=started,
+        started=time() - seconds,
         seconds=seconds,
         attempts=tuple(call.attempts),
-        first_output=None if shown_at is None else seconds - (now() - shown_at),
+        first_output=None if shown_at is None else shown_at - began,
         response_model=None if result is None else result.model,
         finish_reason=result.finish_reason if isinstance(result, LlmResponse) else None,
         usage=result.usage if decisive and result is not None else None,

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import Literal
 
-from modelbay._values import Attempt, FinishReason, Usage, Value
+from modelbay._values import Attempt, FinishReason, Usage, Value, cost_of
 
 from ._log import log
 
@@ -40,6 +40,11 @@ class CallRecord(Value, frozen=True, kw_only=True):
     owner: str | None = None
     tenant: str | None = None
     tags: dict[str, str] = {}
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars for all attempts, as `LlmResponse.cost` has it."""
+        return cost_of(self.attempts)
 
 
 class Observer:

@@ -56,6 +56,7 @@ class Race:
         #: An error after which no further member may start.
         self._final_error: CallError | None = None
         self._had_second_round = False
+        self._woken: asyncio.Future[None] | None = None
 
     async def run(self) -> Result:
         try:
@@ -143,8 +144,29 @@ class Race:
         output = turn.call.output
         is_shown = output is not None and output.sink is not None
         turn.call = turn.call.derive(attempts=[], output=Output(show) if is_shown else output)
-        turn.task = asyncio.create_task(turn.member.run(self._request, turn.call))
+        turn.task = asyncio.create_task(self._run_and_wake(turn))
         self._tasks[turn.task] = turn
+
+    async def _run_and_wake(self, turn: _Turn) -> Result:
+        try:
+            return await turn.member.run(self._request, turn.call)
+        finally:
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._woken is not None and not self._woken.done():
+            self._woken.set_result(None)
+
+    async def _sleep_until(self, due: float) -> None:
+        """Or until a member ends. `asyncio.wait` would do, at the cost of one more round of the loop for each call."""
+        loop = asyncio.get_running_loop()
+        self._woken = loop.create_future()
+        timer = loop.call_at(due, self._wake) if due < math.inf else None
+        try:
+            await self._woken
+        finally:
+            if timer is not None:
+                timer.cancel()
 
     def _running(self) -> list[asyncio.Task[Result]]:
         return [task for task, turn in self._tasks.items() if turn.error is None]
@@ -154,14 +176,10 @@ class Race:
         while self._winner is None and (running := self._running()):
             if self._waiting and self._turns[-1].error is not None:
                 return
-            patience = self._next_start() - now()
-            done, _ = await asyncio.wait(
-                running,
-                timeout=None if patience == math.inf else max(patience, 0),
-                return_when=asyncio.FIRST_COMPLETED,
-            )
-            for task in running:
-                if task in done and self._winner is None:
+            await self._sleep_until(self._next_start())
+            done = [task for task in running if task.done()]
+            for task in done:
+                if self._winner is None:
                     self._note_end(task)
             # The time is worked out anew, since other calls may have shown meanwhile how long the members take.
             if not done and self._next_start() <= now() + TIMER_SLACK:

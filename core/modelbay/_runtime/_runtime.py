@@ -112,7 +112,11 @@ class _Scope:
         """Call it on the loop. It leaves the guard alone meanwhile, since the loop may be closing that too."""
         self._forget()
         self._closing = asyncio.create_task(self._close_resources())
-        self._closing.add_done_callback(lambda _: self.abandon())
+        self._closing.add_done_callback(self._end_guard)
+
+    def _end_guard(self, closing: asyncio.Task[None]) -> None:
+        if not closing.cancelled():  # if it is, the loop is shutting down, and will run the guard
+            self.abandon()
 
     async def _close_resources(self) -> None:
         while self.resources:

@@ -1,6 +1,6 @@
 """The vocabulary: requests, responses, events and errors. It imports nothing else of modelbay."""
 
-from ._attempt import Attempt
+from ._attempt import Attempt, cost_of
 from ._cache import cached
 from ._capabilities import Capabilities
 from ._counting import CountRequest, TokenCount
@@ -80,7 +80,7 @@ from ._response import (
 from ._text import printable, suggestion
 from ._tools import Tool
 from ._usage import Usage
-from ._value import Json, Value, encode
+from ._value import Json, Value, convert, encode
 
 __all__ = [
     "CHARS_PER_TOKEN",
@@ -173,6 +173,8 @@ __all__ = [
     "as_request",
     "cached",
     "check_usage",
+    "convert",
+    "cost_of",
     "dump_messages",
     "encode",
     "list_prices",

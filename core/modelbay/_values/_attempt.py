@@ -1,6 +1,7 @@
 """The record of one try at one model."""
 
 import datetime
+from collections.abc import Iterable
 from typing import Literal
 
 from ._prices import Price, list_prices
@@ -72,6 +73,16 @@ class Attempt(Value, frozen=True):
         return listed.cost(self.provider, self.model, usage, at) if listed else None
 
 
+def cost_of(attempts: Iterable[Attempt]) -> float | None:
+    total = 0.0
+    for attempt in attempts:
+        cost = attempt.cost
+        if cost is None and attempt.outcome == "ok":
+            return None
+        total += cost or 0.0
+    return total
+
+
 class FromAttempts:
     """What the result of any operation tells from its `attempts`."""
 
@@ -82,13 +93,7 @@ class FromAttempts:
     @property
     def cost(self) -> float | None:
         """US dollars for all attempts, failed ones included. `None` if the cost of one that answered is unknown."""
-        total = 0.0
-        for attempt in self.attempts:
-            cost = attempt.cost
-            if cost is None and attempt.outcome == "ok":
-                return None
-            total += cost or 0.0
-        return total
+        return cost_of(self.attempts)
 
     @property
     def request_id(self) -> str | None:

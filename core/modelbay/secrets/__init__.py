@@ -1,6 +1,7 @@
 """Secret references, the stores that they point into, and redaction."""
 
-from ._secret import Interpolated, Secret, SecretDocument, SecretResolver, redact, secrets_in
+from ._redact import redact
+from ._secret import Interpolated, Secret, SecretDocument, SecretResolver, secrets_in
 from ._stores import SecretError, SecretStore
 
 __all__ = [

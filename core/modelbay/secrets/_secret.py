@@ -6,7 +6,7 @@ import asyncio
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import monotonic
 from typing import Any, ClassVar, Self, TypeVar
@@ -19,7 +19,6 @@ from ._stores import EnvStore, FileStore, LiteralStore, SecretError, SecretStore
 SecretT = TypeVar("SecretT", bound="Secret")
 
 _SCHEME = re.compile(r"([a-z][a-z0-9_-]{0,15}):(.+)", re.DOTALL)
-_TELLING_CHARS = 24
 _EARLIER_VALUES_KEPT = 8
 #: How long calls wait for a secret to be read again, and how often they look.
 _REREAD_SECONDS = 5.0
@@ -260,30 +259,12 @@ def secrets_in(value: object) -> Iterator[Secret]:
     """Every secret in a pydantic model, however deep."""
     if isinstance(value, Secret):
         yield value
-    elif isinstance(value, dict | list | tuple) or hasattr(value, "model_fields_set"):
-        items = (
-            value if isinstance(value, list | tuple) else (value if isinstance(value, dict) else vars(value)).values()
-        )
-        for item in items:
-            yield from secrets_in(item)
-
-
-def redact(text: str, values: Iterable[str]) -> str:
-    """`text` without the values, in the forms in which servers echo them."""
-    from json import dumps
-    from urllib.parse import quote
-
-    values = sorted(values, key=len, reverse=True)
-    for value in values:
-        # After a scheme such as "Bearer", the token may come back alone.
-        for secret in {value, value.rpartition(" ")[2]} if value.isprintable() else {value}:
-            escaped = dumps(secret)[1:-1]
-            for form in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")):
-                # A dummy key such as "x" would otherwise blank out parts of ordinary words.
-                pattern = re.escape(form) if len(form) >= 8 else rf"(?<!\w){re.escape(form)}(?!\w)"
-                text = re.sub(pattern, "***", text)
-    for value in values:
-        # A long key may have been cut short. This comes last, since two keys may start alike.
-        if value.isprintable() and len(token := value.rpartition(" ")[2]) > _TELLING_CHARS:
-            text = re.sub(re.escape(token[:_TELLING_CHARS]) + r"[\w.+/=-]*", "***", text)
-    return text
+        return
+    if hasattr(value, "model_fields_set"):
+        value = vars(value)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            if item is not None:
+                yield from secrets_in(item)
