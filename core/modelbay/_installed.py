@@ -87,7 +87,7 @@ def scan() -> dict[str, dict[str, list[InstalledPlugin]]]:
 def core_version() -> str:
     from importlib_metadata import distribution
 
-    return _header(distribution("modelbay"), "Version")
+    return _header(cast("metadata.Distribution", distribution("modelbay")), "Version")
 
 
 def _header(owner: metadata.Distribution, name: str) -> str:

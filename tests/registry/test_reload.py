@@ -132,7 +132,7 @@ def test_a_call_in_flight_finishes_before_its_model_is_closed(registry, plugins,
         registry.reload(catalog("new"))
         plugins["p"].go.set()
         assert call.result().text == model
-    eventually(lambda: plugins["p"].open() == sorted({"new", model} - {"old"}))
+    assert eventually(lambda: plugins["p"].open() == sorted({"new", model} - {"old"}))
 
 
 def test_plugins_keep_their_services_until_their_options_change(plugins):
@@ -225,7 +225,7 @@ def test_reloads_under_load_fail_no_call(registry, plugins):
         for caller in callers:
             caller.result()
     assert len(answers) > 10 and "broken" not in answers
-    eventually(lambda: plugins["p"].open() == ["0", "1", "2", "3", "v99"])
+    assert eventually(lambda: plugins["p"].open() == ["0", "1", "2", "3", "v99"])
 
 
 def test_reloads_leave_nothing_behind(boot_acme, vendor):
