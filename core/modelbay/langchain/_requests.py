@@ -7,8 +7,18 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from modelbay._values import CodeExecution, InvalidRequestError, Json, Message, Text, Tool, WebSearch, cached, encode
-from modelbay._values._value import convert
+from modelbay._values import (
+    CodeExecution,
+    InvalidRequestError,
+    Json,
+    Message,
+    Text,
+    Tool,
+    WebSearch,
+    cached,
+    convert,
+    encode,
+)
 
 _MEDIA = ("image", "audio", "video", "file", "text-plain")
 _VENDOR_TOOL: Any = WebSearch | CodeExecution

@@ -26,8 +26,8 @@ from modelbay._values import (
     TokenLogprob,
     Usage,
     VendorStep,
+    convert,
 )
-from modelbay._values._value import convert
 
 PROVIDER = "modelbay"
 _FINISH_REASONS = {

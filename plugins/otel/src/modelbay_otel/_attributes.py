@@ -88,12 +88,6 @@ def known(attributes: Attributes) -> Attributes:
     return {key: value for key, value in attributes.items() if value is not None}
 
 
-def cost_of(call: CallRecord) -> Attributes:
-    """The cost of all attempts. As for a response, there is none if that of the answer is unknown."""
-    costs = [(attempt.outcome, attempt.cost) for attempt in call.attempts]
-    return {} if ("ok", None) in costs else {"modelbay.cost": sum((cost for _, cost in costs if cost), 0.0)}
-
-
 def _tokens(namespace: str, usage: Usage | None) -> Attributes:
     if usage is None:
         return {}

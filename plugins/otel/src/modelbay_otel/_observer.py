@@ -5,7 +5,7 @@ from opentelemetry.context import Context
 
 from modelbay import Attempt, CallRecord, Observer, Usage
 
-from ._attributes import Attributes, cost_of, of_attempt, of_call
+from ._attributes import Attributes, known, of_attempt, of_call
 from ._metrics import Metrics
 
 _SCOPE = "modelbay"
@@ -37,7 +37,7 @@ class OtelObserver(Observer):
         span = self._start(name, record, attributes, trace.SpanKind.CLIENT)
         context = trace.set_span_in_context(span)
         if span.is_recording():
-            span.set_attributes(cost_of(record))
+            span.set_attributes(known({"modelbay.cost": record.cost}))
             # A hedge's attempts are recorded as they end.
             for number, attempt in enumerate(sorted(record.attempts, key=lambda attempt: attempt.started), 1):
                 attributes = of_attempt(record, attempt, number)
