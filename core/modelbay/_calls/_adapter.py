@@ -97,6 +97,10 @@ class Adapter:
         """Ask the vendor how many input tokens `request` has, as `complete` would send it. Never guess."""
         raise CapabilityError("this provider has no way to count tokens")
 
+    def with_fitted_tools(self, request: LlmRequest) -> LlmRequest:
+        """`request` with the tools' names and schemas that `complete` would send. `count_input_tokens` gets this."""
+        return request
+
     def known_capabilities(self) -> Capabilities:
         """What is known of `self.model`. Say `False` only where that is certain."""
         return Capabilities()

@@ -13,7 +13,7 @@ class TokenCounting(Operation[CountRequest, TokenCount]):
         return request if defaults is None else CountRequest(request.request.with_defaults(defaults))
 
     async def attempt(self, adapter: Adapter, request: CountRequest, call: Call) -> TokenCount:
-        tokens = await adapter.count_input_tokens(request.request, call)
+        tokens = await adapter.count_input_tokens(adapter.with_fitted_tools(request.request), call)
         # A server that does not understand the request may count nothing, with a 200.
         if type(tokens) is not int or tokens < 1:
             raise DriftError("the server counted no tokens")

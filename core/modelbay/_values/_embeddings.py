@@ -22,6 +22,9 @@ def checked_texts(texts: object, what: str) -> tuple[str, ...]:
     if isinstance(texts, bytes | dict | set) or not isinstance(texts, Iterable):
         raise InvalidRequestError(f"{what} are a list of strings, not {type(texts).__name__}")
     listed = (texts,) if isinstance(texts, str) else tuple(texts)
+    # Each copy of a request is checked again, so texts that are all sound take no loop in Python.
+    if set(map(type, listed)) <= {str} and all(listed) and not any(map(str.isspace, listed)):
+        return listed
     for index, text in enumerate(listed):
         if not isinstance(text, str):
             raise InvalidRequestError(f"{what} are strings, but number {index} is {type(text).__name__}")

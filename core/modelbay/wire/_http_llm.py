@@ -111,6 +111,9 @@ class HttpLlm(HttpAdapter[OptionsT]):
         restore_names_in_deltas(call, own_names)
         return restore_names(await self.send_request(request, call), own_names)
 
+    def with_fitted_tools(self, request: LlmRequest) -> LlmRequest:
+        return fit_tools(request, self.valid_tool_name, self.takes_root_unions)[0]
+
     def send_request(self, request: LlmRequest, call: Call) -> Awaitable[LlmResponse]:
         """Answer a request whose tools have the names and schemas that the vendor sees.
 
@@ -119,9 +122,7 @@ class HttpLlm(HttpAdapter[OptionsT]):
         return self.send_body(self.whole_body(request, call), call, self.request_headers(request))
 
     def whole_body(self, request: LlmRequest, call: Call) -> Json:
-        """What `complete` sends: the `body` of the request once it is fitted, and the `extra` fields."""
-        if request.tools:
-            request, _ = fit_tools(request, self.valid_tool_name, self.takes_root_unions)
+        """What `complete` sends: the `body` of the request once its history is fitted, and the `extra` fields."""
         messages = fit_history(request.messages, self.origin, self.valid_call_id, call, self.takes_back)
         if messages is not request.messages:  # so it holds more than text
             messages = rename_past_calls(messages, self.valid_tool_name)
