@@ -28,10 +28,12 @@ class InstalledPlugin:
 
     @cached_property
     def distribution(self) -> str:
+        """The name that its distribution is installed by, such as `modelbay-openai`."""
         return _header(self._owner, "Name") or "(unnamed)"
 
     @cached_property
     def version(self) -> str:
+        """That distribution's version."""
         return _header(self._owner, "Version") or "(no version)"
 
     @property

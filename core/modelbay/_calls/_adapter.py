@@ -42,6 +42,8 @@ class Adapter:
 
     #: The facts about this provider's models.
     profiles: ClassVar[ProfileTable[Profile]] = ProfileTable(Profile)
+    #: The class that `new_reply` makes.
+    reply_class: ClassVar[type[Reply]] = Reply
 
     def __init__(self, model: str) -> None:
         self.model = model
@@ -55,6 +57,7 @@ class Adapter:
 
     @cached_property
     def runtime(self) -> Runtime:
+        """Holds its connection pools and the event loop of its blocking calls. A registry's models share one."""
         return Runtime()
 
     @cached_property
@@ -82,7 +85,16 @@ class Adapter:
         return f"<{type(self).__name__} name={self.name!r} model={self.model!r}>"
 
     async def complete(self, request: LlmRequest, call: Call) -> LlmResponse:
-        """Make one attempt. While `call.streaming`, pass deltas to `call.emit`, or the answer is sent whole."""
+        """Make one attempt to answer. Retries, timeouts and records are not its job.
+
+        Args:
+            request: With the entry's default settings filled in.
+            call: While `call.streaming`, pass deltas to `call.emit`. An adapter that emits none has its answer
+                replayed as deltas.
+
+        Raises:
+            CallError: Its class decides whether the call is retried, and whether it falls back.
+        """
         raise CapabilityError(f"this model cannot generate: {type(self).__name__} has no `complete` method")
 
     async def embed_batch(self, request: EmbedRequest, call: Call) -> Embeddings:
@@ -138,7 +150,7 @@ class Adapter:
 
     def new_reply(self, call: Call) -> Reply:
         """A `Reply` to collect this attempt's answer in. If the attempt fails, it becomes the error's `partial`."""
-        call.reply = Reply(
+        call.reply = self.reply_class(
             self.model,
             self.origin,
             streaming=call.streaming,

@@ -77,6 +77,8 @@ class BaseLlm(Generates):
             dimensions: Shorten the vectors to so many. They are normalised again.
             truncate: Cut a text that is too long for the model, instead of failing.
             space: Embed only in this vector space, such as that of an index. By default, the first member's.
+            timeout: Seconds for all batches together.
+            tags: As for `generate`.
 
         Raises:
             CallError: Its `failed_inputs` got no vector, and its `partial` has the vectors of the others.
@@ -110,7 +112,14 @@ class BaseLlm(Generates):
         timeout: float | None = None,
         tags: Tags | None = None,
     ) -> Ranking:
-        """The `top_n` documents that answer `query` best, or all of them, best first.
+        """Put documents in order by how well each answers `query`.
+
+        Args:
+            top_n: How many of the best to return. By default, all.
+            timeout: As for `generate`, and so are `tags`.
+
+        Returns:
+            Its `results` are the best first, each with the document's `index` and its `score`.
 
         Raises:
             CallError: No model answered.
@@ -165,7 +174,16 @@ class BaseLlm(Generates):
     async def connect(
         self, config: LiveConfig | None = None, *, tags: Tags | None = None, **options: Any
     ) -> AsyncIterator[LiveSession]:
-        """Open a live session with the `primary` model. The keywords are the fields of `LiveConfig`."""
+        """Open a live session with the `primary` model, for `async with`.
+
+        Args:
+            config: How to open it.
+            tags: Labels for the record of each turn.
+            options: Fields of `LiveConfig`, which override those of `config`.
+
+        Raises:
+            CapabilityError: The model has no live sessions. Any other `CallError` means that opening failed.
+        """
         known = set(LiveConfig.__struct_fields__)
         if not options.keys() <= known:
             raise unknown_option(options, known)

@@ -10,7 +10,7 @@ from ._log import RateLimitedLog
 
 #: The circuit opens when this many calls in a row fail,
 _RUN = 5
-#: or when the failures among `_WINDOW` calls in a row weigh `_WEIGHT_TO_OPEN`.
+#: or when the weights of the failures among `_WINDOW` calls in a row add up to `_WEIGHT_TO_OPEN`.
 _WINDOW = 20
 _WEIGHT_TO_OPEN = 10
 _MAX_HINT_SECONDS = 3600.0

@@ -165,13 +165,13 @@ class Endpoint(Member):
                 self.adapter.check_capabilities(request)
                 raise CapabilityError(str(OPERATIONS[request.operation].obstacle(self.adapter, request)))
             if call.in_route:
-                self._refuse_if_unwise(call, health, queued=False)
+                self._check_standing(call, health, queued=False)
             if self._warms_up:
                 await self._warm_up(call)
             if self._limiter is not None:
                 permit = await self._queue(self._limiter, request, call)
                 if call.in_route:
-                    self._refuse_if_unwise(call, health, queued=True)
+                    self._check_standing(call, health, queued=True)
         except BaseException as error:
             if permit is not None:
                 permit.release([])
@@ -180,8 +180,8 @@ class Endpoint(Member):
             raise
         return permit
 
-    def _refuse_if_unwise(self, call: Call, health: Health, *, queued: bool) -> None:
-        """Raise the reason for which a route should not send this call here now, if there is one."""
+    def _check_standing(self, call: Call, health: Health, *, queued: bool) -> None:
+        """Raise if a replica has rejected the request, the vendor has asked for a pause, or the circuit is open."""
         rejection = call.history.rejections.get(self._replica_key)
         if rejection is not None and not queued:
             repeated = copy.copy(rejection).reworded(f"{rejection.source} has refused this request for the same model")

@@ -114,7 +114,15 @@ class Generates(Adapter):
         tags: Tags | None = None,
         **options: Unpack[RequestOptions],
     ) -> Generator[StreamEvent, None, None]:
-        """`generate`, as deltas while they arrive and then the `LlmResponse`. Leaving early closes the connection."""
+        """Answer `prompt` piece by piece. The arguments are those of `generate`.
+
+        Returns:
+            The deltas as they arrive, and last the whole `LlmResponse`. The call starts with the iteration, and
+            leaving that early closes the connection.
+
+        Raises:
+            CallError: During the iteration. Its `partial` has what had arrived.
+        """
         # The request is made now: a generator would read the caller's list only when it is first iterated.
         return _front_door.stream(self, self.as_member(), as_request(prompt, options), timeout, tags)
 

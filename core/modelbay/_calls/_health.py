@@ -26,11 +26,11 @@ from ._retries import UNUSABLE_ANSWERS, RetryBudget
 
 #: A stream that breaks after its first output loses the call, where other failures only delay it.
 _WEIGHT_OF_A_CUT_STREAM = 3
-#: Silence counts from here at an endpoint that has not answered yet.
+#: At an endpoint that has never answered, a call that is cut short after this many seconds counts as silence.
 _SILENCE_WITHOUT_HISTORY = 0.5
-#: So many calls without a timeout may hang before routes turn to other members,
+#: Calls without a timeout take minutes to fail. Routes turn to other members once this many of them hang.
 _HANGING_CALLS = 5
-#: each for this many times the usual time, and for at least so long.
+#: A call hangs once it has waited this many times the usual time, and also the minimum below.
 _HANG_FACTOR = 10
 _MIN_HANG_SECONDS = 15.0
 _HANG_SECONDS_WITHOUT_HISTORY = 120.0

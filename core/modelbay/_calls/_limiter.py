@@ -94,6 +94,7 @@ class Limiter:
 
     @property
     def queued(self) -> int:
+        """How many calls wait in this process."""
         head = self._head_of_queue.get()
         return self._slots.get().queued + head.queued + int(head.is_full)
 

@@ -35,11 +35,13 @@ class Member(ABC):
 
     @property
     @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its name in the catalog."""
 
     @property
     @abstractmethod
-    def capabilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities:
+        """What it can do. A route lacks only what all of its members lack."""
 
     @property
     @abstractmethod

@@ -39,6 +39,7 @@ class ProfileTable(Generic[ProfileT]):
 
     @cached_property
     def rows(self) -> list[Json]:
+        """The file's rows, which are read on first use."""
         if self._path is None:
             return []
         import tomli  # the standard library's parser, but compiled, and so three times as fast

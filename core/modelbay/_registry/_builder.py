@@ -17,6 +17,8 @@ from ._lifetime import Lifetime
 
 #: Keys that have no bearing on what a model answers.
 _NOT_IN_FINGERPRINT = ("owner", "price", "limits", "timeout", "retries", "retires", "opts", "wrap")
+#: Routes that nest too deeply have been reported, and building them must not exhaust the stack.
+_MAX_DEPTH = 100
 
 
 class Served(NamedTuple):
@@ -25,7 +27,7 @@ class Served(NamedTuple):
     Attributes:
         model: With the wrappers that cover every call.
         bare: Without them.
-        member: `model`, or its member if it only gives that a name.
+        member: What runs a call: `model`, or the model inside it if `model` only gives that a name.
     """
 
     model: Route
@@ -78,7 +80,8 @@ class Builder:
         for name in self.boot.catalog.names:
             entry = self.boot.catalog.names[name]
             try:
-                if not entry.is_prefix and (model := self._at_boot(name)):
+                model = None if entry.is_prefix else self._at_boot(name)
+                if model is not None:
                     self._served[name] = self.cover(model, self.boot.lifetime, entry)
                 elif entry.is_prefix and name in self.boot.options:
                     self._adapters.check_prefix(entry)
@@ -122,7 +125,7 @@ class Builder:
     def _at_boot(self, name: str, depth: int = 0) -> Route | None:
         """The model, or `None` if it or a member has a problem, which is then among the catalog's."""
         entry = self.boot.catalog.find(name)
-        if name not in self._models and entry is not None and depth < 100:
+        if name not in self._models and entry is not None and depth < _MAX_DEPTH:
             self._models[name] = None  # so that a loop ends here
             members = [self._at_boot(member, depth + 1) for member in entry.members]
             try:

@@ -43,7 +43,7 @@ class Closers:
 
 
 class Lifetime:
-    """Of a catalog's models and plugins, or of one model from a prefix. Calls `enter` and `leave` it.
+    """Keeps a catalog's models and plugins, or one model from a prefix, open while calls `enter` and `leave` it.
 
     Those two take no lock. A call counts itself before it looks at `retired`, and `retire` sets that before it looks
     at the count, so at least one of them sees the other.

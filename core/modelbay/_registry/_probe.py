@@ -22,10 +22,10 @@ class ProbeResult(Value, frozen=True):
 
 
 async def probe_all(adapters: Iterable[Adapter], timeout: float) -> list[ProbeResult]:
-    places = asyncio.Semaphore(_AT_ONCE)
+    slots = asyncio.Semaphore(_AT_ONCE)
 
     async def probe(llm: Adapter) -> ProbeResult:
-        async with places:
+        async with slots:
             started = monotonic()
             ready, detail = await _probe(llm, timeout)
             return ProbeResult(llm.name, llm.policy.provider, llm.model, ready, detail, monotonic() - started)

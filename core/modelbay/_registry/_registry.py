@@ -65,7 +65,15 @@ class LlmRegistry:
         return AgentTree()
 
     def register(self, name_or_prefix: str, factory: Factory) -> None:
-        """Make `factory` answer for a name, or for a prefix such as `acme/*`. It is given the whole name."""
+        """Add a model of the program's own.
+
+        Args:
+            name_or_prefix: A name, or a prefix such as `acme/*`.
+            factory: Is given the whole name and returns the model. It is called once for each name.
+
+        Raises:
+            UsageError: The name is taken or not valid, or `get` has been called already.
+        """
         if not callable(factory):
             raise UsageError("a factory is a function from a name to a model, such as `lambda name: my_llm`")
         self._table.register(name_or_prefix, factory)
@@ -163,10 +171,19 @@ class LlmRegistry:
         return permitted[plugin].options if plugin in permitted else None
 
     def probe(self, *, timeout: float = 10.0) -> list[ProbeResult]:
-        """Ask, concurrently and without generating, whether each model that has been built can be called."""
+        """Ask the vendors, concurrently and without generating, whether each model can be called.
+
+        Args:
+            timeout: Seconds for each model.
+
+        Returns:
+            One result for each provider entry, and for each model that has been built through a prefix.
+            A failure is a result too, and is not raised.
+        """
         return self.runtime.run(self.aprobe(timeout=timeout))
 
     async def aprobe(self, *, timeout: float = 10.0) -> list[ProbeResult]:
+        """`probe`, for async code."""
         self.validate()
         return await probe_all(self._adapters(), timeout)
 
@@ -175,16 +192,21 @@ class LlmRegistry:
         return [endpoint.health() for endpoint in self._table.endpoints()]
 
     def on_close(self, closer: Callable[[], object]) -> None:
+        """Have `closer` called when the registry closes, after its models and plugins."""
         self._closers.append(closer)
 
     def close(self) -> None:
-        """Close connections, models and plugins: all of them, even if one raises."""
+        """End the calls that are under way, and close connections, models and plugins.
+
+        If one of them raises, the others are closed all the same.
+        """
         self.runtime.close()
         # The members of a route that a factory put together have runtimes of their own.
         runtimes = [adapter.runtime for adapter in self._adapters() if not adapter.runtime.of_registry]
         close_all([*(runtime.close for runtime in runtimes), *self._open.newest_first(), *self._closers])
 
     async def aclose(self) -> None:
+        """`close`, for async code. It also waits until the running loop's connections have closed."""
         await self.runtime.aclose()
         self.close()
 

@@ -11,7 +11,7 @@ from ._route import Route, Wrapper, check_number
 
 
 class _Replica(Wrapper):
-    """A member, with its place in the round robin and the calls that this pool has in flight to it."""
+    """A member, with its credit in the round robin and the calls that this pool has in flight to it."""
 
     def __init__(self, member: Member, weight: float) -> None:
         super().__init__(member)

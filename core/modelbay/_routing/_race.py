@@ -12,7 +12,8 @@ from ._rescue import TIMER_SLACK, rescue_at, trial_ends_at
 
 Pick = Callable[[Sequence[Member]], Member]
 
-#: These keep their place in the order. An unfit member refuses at once, and so its reason is on record.
+#: Members in these states are asked in the route's own order. That includes an unfit one, which refuses at once
+#: without sending anything, so that the call's attempts show why it was passed over.
 _IN_TURN = (Standing.READY, Standing.HALF_OPEN, Standing.UNFIT)
 
 

@@ -42,6 +42,7 @@ class Route(BaseLlm, Member):
 
     @classmethod
     def checked(cls, members: Iterable[BaseLlm | Member]) -> tuple[BaseLlm | Member, ...]:
+        """`members` as a tuple. Raises `UsageError` if there are none, or if one is no model."""
         given = tuple(members) if isinstance(members, Iterable) else ()
         if not given or not all(isinstance(member, BaseLlm | Member) for member in given):
             raise UsageError(f"{cls.__name__} wraps one or more models, such as registry.get('fast'), not their names")
@@ -76,6 +77,7 @@ class Route(BaseLlm, Member):
 
     @property
     def endpoints(self) -> tuple[Endpoint, ...]:
+        """Every endpoint that a call to it may reach, each once."""
         reached = (endpoint for member in self.members for endpoint in member.endpoints)
         return cast(tuple[Endpoint, ...], tuple(dict.fromkeys(reached)))
 
@@ -147,6 +149,7 @@ class Wrapper(Route):
 
     @property
     def inner(self) -> Member:
+        """The member that it wraps."""
         return self.members[0]
 
     async def run(self, request: Request, call: Call) -> Result:

@@ -9,7 +9,7 @@ T = TypeVar("T")
 _ATTRIBUTE = "__modelbay_cache__"
 _ABSENT: Any = object()
 _MOST_ENTRIES = 2048
-#: Of the JSON that the entries are made from, which a gateway's clients choose.
+#: The most bytes of JSON that the entries may be made from. A gateway's clients choose that JSON.
 _MOST_BYTES = 8 << 20
 
 
@@ -57,8 +57,9 @@ def _cache_of(owner: object) -> _Cache:
     # A subclass inherits the attribute, and `functools.wraps` copies it.
     if isinstance(cache, _Cache) and cache.owner is owner:
         return cache
+    cache = _Cache(owner)
     try:
-        setattr(owner, _ATTRIBUTE, cache := _Cache(owner))
+        setattr(owner, _ATTRIBUTE, cache)
     except (AttributeError, TypeError):
         return _shared
     return cache

@@ -36,6 +36,7 @@ class Capabilities(Value, frozen=True, kw_only=True):
     count_tokens: bool | None = None
 
     def overridden_by(self, stated: Capabilities) -> Capabilities:
+        """A copy with each value that `stated` knows in place of this one's."""
         return self.replace(
             **{name: value for name in self.__struct_fields__ if (value := getattr(stated, name)) is not None}
         )

@@ -16,9 +16,11 @@ class CountRequest(Value, frozen=True):
     request: LlmRequest
 
     def needs(self) -> list[str]:
+        """The names of the `Capabilities` that a model must have to answer this."""
         return ["count_tokens", *self.request.needs()]
 
     def estimated_usage(self) -> tuple[int, int]:
+        """No tokens, since vendors do not charge for counting."""
         return 0, 0
 
 

@@ -56,9 +56,11 @@ class EmbedRequest(Value, frozen=True):
         check_count("dimensions", self.dimensions)
 
     def needs(self) -> list[str]:
+        """The names of the `Capabilities` that a model must have to answer this."""
         return ["embed"]
 
     def estimated_usage(self) -> tuple[int, int]:
+        """Input tokens, guessed from the length of the texts, and no output tokens."""
         return len(self.texts) + sum(map(len, self.texts)) // CHARS_PER_TOKEN, 0
 
 
@@ -98,6 +100,7 @@ class Embeddings(Value, FromAttempts, frozen=True):
 
     @property
     def vectors(self) -> list[list[float]]:
+        """All vectors as lists of floats, which are made anew each time."""
         return list(self)
 
     def __len__(self) -> int:

@@ -140,9 +140,11 @@ class CallError(ModelbayError):
 
     @property
     def message(self) -> str:
+        """The cause, without the `source` that `str` puts before it."""
         return str(self.args[0])
 
     def reworded(self, message: str) -> Self:
+        """Replace the message, and return this same error."""
         self.args = (message,)
         return self
 

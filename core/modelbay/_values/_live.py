@@ -40,6 +40,8 @@ class LiveConfig(Settings, frozen=True, kw_only=True):
 
 
 class AudioDelta(Value, frozen=True):
+    """A piece of the model's speech, in the format that `mime_type` names."""
+
     data: bytes
     mime_type: str
 

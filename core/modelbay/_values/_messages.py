@@ -28,6 +28,8 @@ class VendorState(Value, frozen=True):
 
 
 class Text(Value, frozen=True, tag="text"):
+    """A run of text. `state` is what its vendor wants back with it, if anything."""
+
     text: str
     state: VendorState | None = None
 
@@ -60,7 +62,16 @@ class Media(Value, frozen=True, tag="media"):
 
     @classmethod
     def from_bytes(cls, data: bytes, mime_type: str | None = None, *, filename: str | None = None) -> Media:
-        """Without `mime_type`, the type is read from the bytes. `filename` decides only what they leave open."""
+        """Media from its content.
+
+        Args:
+            data: The raw bytes, not base64.
+            mime_type: Without it, the type is read from the bytes.
+            filename: Is sent along where the vendor takes one. It decides the type only if the bytes do not.
+
+        Raises:
+            InvalidRequestError: The type cannot be told.
+        """
         mime_type = mime_type or type_from_bytes(data, type_from_name(filename or ""))
         if mime_type is None:
             raise InvalidRequestError(f"cannot tell the type of {filename or 'these bytes'!r:.200}; pass `mime_type`")
@@ -68,13 +79,20 @@ class Media(Value, frozen=True, tag="media"):
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], mime_type: str | None = None) -> Media:
-        """`from_bytes`, with the file's content and name."""
+        """`from_bytes`, with the file's content and name. A file that cannot be read raises `OSError`."""
         with open(path, "rb") as file:
             return cls.from_bytes(file.read(), mime_type, filename=os.path.basename(path))
 
     @classmethod
     def from_url(cls, url: str, mime_type: str | None = None) -> Media:
-        """Without `mime_type`, the type is read from the URL's extension. Nothing is fetched."""
+        """Media that the vendor is to fetch. Nothing is fetched here.
+
+        Args:
+            mime_type: Without it, the type is read from the URL's extension.
+
+        Raises:
+            InvalidRequestError: The type cannot be told.
+        """
         name = url.partition("?")[0]
         mime_type = mime_type or type_from_name(name)
         if mime_type is None:
@@ -83,6 +101,7 @@ class Media(Value, frozen=True, tag="media"):
 
     @property
     def kind(self) -> MediaKind:
+        """The sort of content that `mime_type` stands for. `file` is any other document."""
         if self.mime_type == "application/pdf":
             return "pdf"
         return _MEDIA_KINDS.get(self.mime_type.partition("/")[0], "file")
@@ -96,6 +115,8 @@ class Media(Value, frozen=True, tag="media"):
 
 
 class ToolCall(Value, frozen=True, tag="tool_call"):
+    """The model asks for the tool `name` to be run. The `ToolResult` that answers it has its `id`."""
+
     id: str
     name: str
     arguments: Json
@@ -192,18 +213,22 @@ class Message(Value, frozen=True):
 
     @classmethod
     def system(cls, text: str, *, cache: bool = False) -> Message:
+        """Instructions for the model. With `cache`, the prompt up to here is worth caching."""
         return cls("system", _parts([text]), cache)
 
     @classmethod
     def user(cls, *parts: str | Text | Media, cache: bool = False) -> Message:
+        """A user's turn, of strings and `Media` in any order."""
         return cls("user", _parts(parts), cache)
 
     @classmethod
     def assistant(cls, *parts: str | Part, cache: bool = False) -> Message:
+        """A model's turn, as for an example. To continue a conversation, append `response.message` instead."""
         return cls("assistant", _parts(parts), cache)
 
     @classmethod
     def tool(cls, *results: ToolResult, cache: bool = False) -> Message:
+        """The answers to the calls of the turn before it."""
         return cls("tool", results, cache)
 
     @classmethod
@@ -213,10 +238,12 @@ class Message(Value, frozen=True):
 
     @property
     def text(self) -> str:
+        """Its `Text` parts, joined."""
         return "".join([part.text for part in self.parts if type(part) is Text])
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
+        """Its `ToolCall` parts, in order."""
         return tuple([part for part in self.parts if type(part) is ToolCall])
 
     @property
@@ -234,6 +261,7 @@ class Message(Value, frozen=True):
 
 
 def is_several(parts: object) -> bool:
+    """Whether it is a list or the like, and not a single item such as a string."""
     return isinstance(parts, Iterable) and not isinstance(parts, str)
 
 
@@ -248,7 +276,11 @@ class _SavedMessages(Value, frozen=True):
 
 
 def dump_messages(messages: Iterable[Message]) -> str:
-    """A conversation as versioned JSON, signatures included."""
+    """A conversation as versioned JSON, signatures included, for `load_messages`.
+
+    Raises:
+        InvalidRequestError: An item is no `Message`, or holds something that would not load again.
+    """
     listed = list(messages)
     # The lowest version that holds it, so that processes of an earlier release can read what they understand.
     return _SavedMessages(2 if any(map(_needs_version_2, listed)) else 1, listed).to_json()
@@ -261,5 +293,9 @@ def _needs_version_2(message: Message) -> bool:
 
 
 def load_messages(data: str | bytes) -> list[Message]:
-    """The conversation that `dump_messages` saved."""
+    """The conversation that `dump_messages` saved, in this release or an earlier one.
+
+    Raises:
+        InvalidRequestError: `data` is no such JSON, or is in a later version of the format.
+    """
     return decode(data, _SavedMessages, "saved messages (this release reads versions 1 and 2)").messages

@@ -54,6 +54,7 @@ class ErrorRule(Value, frozen=True, kw_only=True):
     statuses: tuple[int, ...] = ()
 
     def matches(self, error: CallError) -> bool:
+        """Whether the rule holds for the vendor's `error`."""
         if self.statuses and error.status not in self.statuses:
             return False
         if not (self.codes or self.phrases):

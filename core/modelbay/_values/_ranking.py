@@ -28,9 +28,11 @@ class RerankRequest(Value, frozen=True):
         check_count("top_n", self.top_n)
 
     def needs(self) -> list[str]:
+        """The names of the `Capabilities` that a model must have to answer this."""
         return ["rerank"]
 
     def estimated_usage(self) -> tuple[int, int]:
+        """Input tokens, guessed from the query beside each document, and no output tokens."""
         characters = sum(len(self.query) + len(document) for document in self.documents)
         return 1 + characters // CHARS_PER_TOKEN, 0
 

@@ -38,6 +38,7 @@ class Block:
 
     @property
     def end(self) -> int:
+        """For text, where it ends so far in the text of the whole answer."""
         return self.start + sum(map(len, self.fragments))
 
 
@@ -162,6 +163,7 @@ class Reply:
     def media(
         self, mime_type: str, *, data: bytes | None = None, url: str | None = None, state: Json | None = None
     ) -> None:
+        """Add an image or sound that the model made, as `data` or as a `url`."""
         self._blocks.append(Media(mime_type, data, url, state=self._state(state)))
         self._open = None
 
@@ -208,7 +210,12 @@ class Reply:
         return self._response(FinishReason.OTHER, with_calls=False)
 
     def build(self) -> LlmResponse:
-        """The whole answer. Only a turn that ended normally keeps its tool calls."""
+        """The whole answer. Only a turn that ended normally keeps its tool calls.
+
+        Raises:
+            DriftError: The finish reason is missing or unknown, or required usage is missing.
+            InvalidToolCallError: A call has no name, or its arguments are no JSON object.
+        """
         reason = self.finish_reason
         if reason is None:
             if self.raw_finish_reason:

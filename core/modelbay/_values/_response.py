@@ -22,6 +22,8 @@ else:
 
 
 class FinishReason(StrEnum):
+    """Why the model stopped. A response's `raw_finish_reason` has the vendor's own word."""
+
     STOP = "stop"
     MAX_TOKENS = "max_tokens"
     TOOL_CALLS = "tool_calls"
@@ -60,14 +62,17 @@ class LlmResponse(Value, FromAttempts, Generic[T_co], frozen=True):
         return Value.replace(self, **changes)
 
     def with_value(self, value: Any) -> Self:
+        """A copy whose `value` is this one, for a wrapper that parses the output itself."""
         return self.replace(parsed=Unsaved(value))
 
     @property
     def text(self) -> str:
+        """All the text of the answer, without the reasoning."""
         return self.message.text
 
     @property
     def reasoning(self) -> str:
+        """All the reasoning that the vendor shows."""
         return "".join([part.text for part in self.message.parts if type(part) is Reasoning])
 
     @property
@@ -103,10 +108,14 @@ class LlmResponse(Value, FromAttempts, Generic[T_co], frozen=True):
 
 
 class TextDelta(Value, frozen=True, tag="text", gc=False):
+    """The next piece of the answer's text."""
+
     text: str
 
 
 class ReasoningDelta(Value, frozen=True, tag="reasoning", gc=False):
+    """The next piece of the model's reasoning."""
+
     text: str
 
 

@@ -72,9 +72,15 @@ class Toolbox:
         return f"<Toolbox of {', '.join(self._binders)}>"
 
     def run(self, calls: ToolCall | Iterable[ToolCall]) -> Message:
-        """Run one call, or a turn's calls in order, and give the tool message that answers them.
+        """Run one call, or a turn's calls in order.
 
         An async tool gets an event loop of its own. If it shares connections with other async code, use `arun`.
+
+        Returns:
+            The tool message that answers them, to append to the conversation.
+
+        Raises:
+            UsageError: There are no calls. A tool's own exception is raised only if it is among `raise_errors`.
         """
         return Message.tool(*[self._run(call) for call in _listed(calls)])
 

@@ -43,7 +43,11 @@ class Tool(Value, frozen=True):
 
     @classmethod
     def of(cls, declared: Tool | Callable[..., Any] | Foreign) -> Tool:
-        """From anything that `tools` takes: a callable, a pydantic model, or a chat-completions or MCP tool."""
+        """A tool from anything that `tools` takes: a callable, a pydantic model, or a chat-completions or MCP tool.
+
+        Raises:
+            InvalidRequestError: It is none of these, or a parameter has no JSON Schema.
+        """
         if isinstance(declared, Tool):
             return declared
         if is_model(declared):

@@ -26,6 +26,7 @@ class Usage(Value, frozen=True):
 
     @property
     def total_tokens(self) -> int | None:
+        """Input and output together, or `None` if either is unknown."""
         if self.input_tokens is None or self.output_tokens is None:
             return None
         return self.input_tokens + self.output_tokens

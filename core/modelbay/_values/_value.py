@@ -101,12 +101,22 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=
     unsaved_fields: ClassVar[tuple[str, ...]] = ()
 
     def to_json(self) -> str:
+        """JSON that `from_json` reads back. Fields at their defaults are left out.
+
+        Raises:
+            InvalidRequestError: A field holds something that would not load again.
+        """
         # Most fields' types are checked only on loading, so load it now, while a wrong one can still be mended.
         loaded = decode(encode(self, "this value"), type(self), "this value back")
         return encode(loaded).decode()
 
     @classmethod
     def from_json(cls, data: str | bytes) -> Self:
+        """The value that `to_json` wrote.
+
+        Raises:
+            InvalidRequestError: `data` is not JSON, or has an unknown field or a wrong type.
+        """
         return decode(data, cls, cls.__name__)
 
     def replace(self, **changes: Any) -> Self:

@@ -58,14 +58,17 @@ class Secret:
 
     @property
     def reference(self) -> str:
+        """Where it is kept, such as `env:API_KEY`. It is safe to print."""
         return f"{self._store.scheme}:{self._store.shown(self._locator)}"
 
     def reveal(self) -> str:
+        """The value. Raises `UsageError` if the catalog was checked offline, which reads no secret."""
         if self._value is None:
             raise UsageError(f"{self.reference} was not read, because the catalog was checked offline")
         return self._value
 
     def load(self) -> None:
+        """Read the value, unless that has been done. It blocks, and raises `SecretError`."""
         if self._value is None:
             self._value = self._read(self._store.read)
 
@@ -107,6 +110,7 @@ class Secret:
             self._rereading = None
 
     def values_to_redact(self) -> list[str]:
+        """The value, and then those that it had before it was rotated."""
         return [value for value in (self._value, *self._earlier_values) if value]
 
     def _read(self, read: Callable[[str], str]) -> str:
@@ -202,12 +206,19 @@ class SecretResolver:
 
     @staticmethod
     def of(context: object) -> SecretResolver:
+        """The resolver in a validator's `info.context` or, outside a boot, one for the working directory."""
         return context if isinstance(context, SecretResolver) else SecretResolver(Path.cwd())
 
     def is_reference(self, value: str) -> bool:
+        """Whether `value` starts with the scheme of a known store, such as `env:`."""
         return value.partition(":")[0] in self.stores and ":" in value
 
     def resolve(self, kind: type[SecretT], value: object) -> SecretT:
+        """The secret that the reference `value` names, as a `kind`. Equal references give the same object.
+
+        Raises:
+            SecretError: `value` is no reference, or the secret cannot be read.
+        """
         written = value.written if isinstance(value, Interpolated) and self.is_reference(value.written) else None
         if isinstance(value, Interpolated) and (variable := value.variable):
             value.is_secret = True

@@ -55,7 +55,7 @@ class _Fitter:
                 answers = []
             parts = message.parts
             if len(parts) > 1 or (parts and (type(parts[0]) is not Text or parts[0].state)):
-                parts = tuple([kept for part in parts if (kept := self._part(part)) is not None])
+                parts = tuple([part for part in map(self._part, parts) if part is not None])
                 if parts:
                     fitted.append(message if parts == message.parts else Message(message.role, parts, message.cache))
             elif parts or message.role != "assistant":
@@ -82,12 +82,12 @@ class _Fitter:
         return part
 
     def _unique_id(self, stored: str) -> str:
-        sent = stored
-        if sent in self._used_ids or not self._valid_id.fullmatch(sent):
-            salt = len(self._used_ids)
-            # Nine letters and digits suit every known vendor.
-            while (sent := blake2s(f"{salt}:{stored}".encode()).hexdigest()[:9]) in self._used_ids:
-                salt += 1
+        sent, salt = stored, len(self._used_ids)
+        if not self._valid_id.fullmatch(sent):
+            sent = _derived_id(stored, salt)
+        while sent in self._used_ids:
+            sent = _derived_id(stored, salt)
+            salt += 1
         self._used_ids.add(sent)
         return sent
 
@@ -114,3 +114,8 @@ class _Fitter:
                     f"the tool result for {stored_id!r} answers no open call of the turn before it"
                 )
         return Message("tool", tuple(results), any(message.cache for message in answers))
+
+
+def _derived_id(stored: str, salt: int) -> str:
+    """Nine letters and digits, which suit every known vendor."""
+    return blake2s(f"{salt}:{stored}".encode()).hexdigest()[:9]

@@ -12,6 +12,7 @@ class JsonLines:
         self._pending = bytearray()
 
     def feed(self, chunk: bytes) -> list[Event]:
+        """The events that `chunk` completes. Raises `ProtocolError` for one that is over the size limit."""
         whole_lines, newline, rest = chunk.rpartition(b"\n")
         events = []
         if newline:
@@ -23,6 +24,7 @@ class JsonLines:
         return events
 
     def close(self) -> list[Event]:
+        """The event, possibly cut short, that was under way when the body ended."""
         return _events(bytes(self._pending))
 
 

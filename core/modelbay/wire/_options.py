@@ -37,7 +37,8 @@ def is_http_url(url: str) -> bool:
 
 
 def _check_url(url: str) -> str:
-    if not is_http_url(url := url.strip()):
+    url = url.strip()
+    if not is_http_url(url):
         raise ValueError("this is no URL; write one such as https://host/path")
     if "@" in urlsplit(url).netloc or "?" in url or "#" in url:
         raise ValueError("a URL here takes no password, query or fragment; put credentials in a secret")

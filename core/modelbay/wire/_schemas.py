@@ -29,6 +29,7 @@ class SchemaPath(NamedTuple):
     steps: tuple[str | int, ...] = ()
 
     def child(self, *steps: str | int) -> "SchemaPath":
+        """The place that `steps`, each a key or an index, lead to from here."""
         return SchemaPath(self.steps + steps)
 
     @property

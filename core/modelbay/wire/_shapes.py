@@ -41,6 +41,7 @@ class ResponseShape(ABC):
 
     @classmethod
     def reads_streams(cls) -> bool:
+        """Whether the class implements `feed`."""
         return cls.feed is not ResponseShape.feed
 
     def close(self) -> None:

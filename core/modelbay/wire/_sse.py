@@ -10,6 +10,8 @@ Event = tuple[str, bytes]
 #: The name given to lines that are no SSE field, such as an error that a vendor writes as bare JSON.
 BARE = "\0bare"
 MAX_EVENT_BYTES = 64 << 20
+#: As a number, since looking for one byte is faster that way.
+_LF = ord("\n")
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -34,13 +36,15 @@ class SseParser:
         self._at_start = True
 
     def feed(self, chunk: bytes) -> list[Event]:
+        """The events that `chunk` completes. Raises `ProtocolError` for one that is over the size limit."""
         pending = self._pending
         if chunk and (self._after_cr or b"\r" in chunk):
-            skip = self._after_cr and chunk.startswith(b"\n")
+            # A CRLF may lie across two chunks.
+            rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
             self._after_cr = chunk.endswith(b"\r")
-            chunk = chunk[skip:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            chunk = rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if pending:
-            ends_event = b"\n\n" in chunk or (pending[-1] == 10 and chunk.startswith(b"\n"))
+            ends_event = b"\n\n" in chunk or (pending[-1] == _LF and chunk.startswith(b"\n"))
             pending += chunk
             if not ends_event:
                 if len(pending) > MAX_EVENT_BYTES:
@@ -53,6 +57,7 @@ class SseParser:
         return self._parse(blocks)
 
     def close(self) -> list[Event]:
+        """The event, possibly cut short, that was under way when the body ended."""
         return self._parse([bytes(self._pending)]) if self._pending else []
 
     def _parse(self, blocks: list[bytes]) -> list[Event]:
@@ -62,11 +67,11 @@ class SseParser:
         events: list[Event] = []
         for block in blocks:
             # The two forms that vendors send are taken whole; any other goes line by line.
-            if block[:6] == b"data: " and 10 not in block:
+            if block[:6] == b"data: " and _LF not in block:
                 events.append(("", block[6:]))
                 continue
             head, found, data = block.partition(b"\ndata: ")
-            if found and head[:7] == b"event: " and 10 not in head and 10 not in data:
+            if found and head[:7] == b"event: " and _LF not in head and _LF not in data:
                 events.append((head[7:].decode(errors="replace"), data))
             else:
                 _parse_block(block, events)

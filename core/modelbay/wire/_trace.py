@@ -59,6 +59,9 @@ def trace(*, dry_run: bool = False) -> Iterator[list[Exchange]]:
 
     Args:
         dry_run: Send nothing. A call then raises `NotSentError` once its first request is in the list.
+
+    Returns:
+        A context manager that gives the list. An exchange is added as its request is sent.
     """
     exchanges: list[Exchange] = []
     token = active_traces.set((*active_traces.get(), _Trace(exchanges, dry_run)))

@@ -36,6 +36,7 @@ class WebSocket:
         self._reader = asyncio.create_task(self._read_ahead())
 
     async def send(self, document: Json) -> None:
+        """Send one message. Raises `ConnectionFailedError` if the socket has closed."""
         try:
             return await self._socket.send_frame(encode(document), aiohttp.WSMsgType.TEXT)
         except NETWORK_ERRORS:
@@ -43,7 +44,11 @@ class WebSocket:
         raise self.clean(ConnectionFailedError("the live session has closed"))
 
     async def receive(self) -> Json | None:
-        """The next message, or `None` once either side has closed the socket normally."""
+        """The next message, or `None` once either side has closed the socket normally.
+
+        Raises:
+            CallError: The socket closed in any other way, or the message is no JSON object.
+        """
         while not (self._unread or self._closed):
             if self._reader.done():
                 self._reader.result()

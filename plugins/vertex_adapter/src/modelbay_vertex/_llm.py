@@ -47,6 +47,7 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
     """What the two services share. A subclass gives the model's `resource`, its `live_url` and the credentials."""
 
     shapes = (GenerateContent,)
+    reply_class = GeminiReply
     # Only ids that the endpoint issued are sent, so the form of the others does not matter.
     valid_call_id = re.compile(r".+")
     valid_tool_name = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
@@ -102,14 +103,7 @@ class GenerateContentLlm(HttpLlm[OptionsT]):
         if isinstance(reply, GeminiReply) and reply.continuation:
             reply.begin_next_request()
             return reply
-        call.reply = GeminiReply(
-            self.model,
-            self.origin,
-            streaming=call.streaming,
-            require_usage=self.policy.require_usage,
-            profile=self.profile,
-        )
-        return call.reply
+        return super().new_reply(call)
 
     async def send_request(self, request: LlmRequest, call: Call) -> LlmResponse:
         """Send the request, and then one more for each continuation token, all read into one reply."""
