@@ -123,7 +123,7 @@ def tables(session: nox.Session) -> None:
 
 
 def run_benchmark(session: nox.Session, script: str) -> None:
-    install_workspace(session, "uv")
+    install_workspace(session, "uv", "opentelemetry-sdk")
     session.run("python", Path("benchmarks", script), *session.posargs)
 
 
@@ -137,6 +137,19 @@ def benchmark(session: nox.Session) -> None:
 def scaling(session: nox.Session) -> None:
     """Measure the other wires and interfaces, and large inputs."""
     run_benchmark(session, "scaling.py")
+
+
+@nox.session
+def features(session: nox.Session) -> None:
+    """Measure what each feature and each command costs."""
+    run_benchmark(session, "features.py")
+    session.run("python", Path("benchmarks", "commands.py"))
+
+
+@nox.session
+def outages(session: nox.Session) -> None:
+    """Measure how many calls are answered in outages, beside LiteLLM's Router."""
+    run_benchmark(session, "outages.py")
 
 
 @nox.session
