@@ -1,15 +1,15 @@
-"""What each of modelbay's features costs in CPU, beside a plain call to a loopback vendor. Prints Markdown tables."""
+"""What each of modelbay's features costs in CPU, beside a plain call to a loopback vendor. Prints a Markdown table."""
 
 import argparse
 import asyncio
+import inspect
 import itertools
 import os
 import random
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -104,55 +104,71 @@ def features(stack: ExitStack, url: str) -> dict[str, Feature]:
     }
 
 
-async def generate(feature: Feature, interface: str, arguments: dict[str, Any], wanted: str) -> None:
-    arguments = arguments | feature.arguments()
-    with feature.context():
-        if interface == "async":
-            text = (await feature.llm.agenerate(**arguments)).text
-        elif interface == "sync":
-            text = feature.llm.generate(**arguments).text
-        else:
-            events = feature.llm.astream(**arguments)
-            text = "".join([event.text async for event in events if isinstance(event, modelbay.TextDelta)])
-    assert text == wanted
+class Generation(NamedTuple):
+    feature: Feature
+    arguments: dict[str, Any]
+    wanted: str
+
+    def call(self) -> None:
+        with self.feature.context():
+            assert self.feature.llm.generate(**self.arguments, **self.feature.arguments()).text == self.wanted
+
+    async def acall(self) -> None:
+        with self.feature.context():
+            assert (await self.feature.llm.agenerate(**self.arguments, **self.feature.arguments())).text == self.wanted
+
+    async def astream(self) -> None:
+        with self.feature.context():
+            events = self.feature.llm.astream(**self.arguments, **self.feature.arguments())
+            assert "".join([e.text async for e in events if isinstance(e, modelbay.TextDelta)]) == self.wanted
 
 
-async def retrieve(llm: BaseLlm, method: str, interface: str, arguments: dict[str, Any], wanted: int) -> None:
-    if interface == "async":
-        result = await getattr(llm, f"a{method}")(**arguments)
-    else:
-        result = getattr(llm, method)(**arguments)
-    if method == "count_tokens":
-        assert result == wanted
-    else:
-        assert len(result.results if method == "rerank" else result) == wanted
+class Retrieval(NamedTuple):
+    llm: BaseLlm
+    method: str
+    arguments: dict[str, Any]
+    is_right: Callable[[Any], bool]
+
+    def call(self) -> None:
+        assert self.is_right(getattr(self.llm, self.method)(**self.arguments))
+
+    async def acall(self) -> None:
+        assert self.is_right(await getattr(self.llm, f"a{self.method}")(**self.arguments))
 
 
-def retrieval_calls(registry: LlmRegistry, size: str) -> Iterator[tuple[str, Callable[[str], Any]]]:
-    """Each row's label, and a coroutine function of the interface."""
+def retrievals(registry: LlmRegistry, size: str) -> dict[str, Retrieval]:
     texts = [f"Parcel {n} left the depot in Malmö on Monday. " * 10 for n in range(1 if size == "small" else 256)]
-    for method, arguments, wanted in (
-        ("embed", {"texts": texts}, len(texts)),
-        ("rerank", {"query": "Where is it?", "documents": texts}, len(texts)),
-        ("count_tokens", request(size), replies.COUNTED_TOKENS),
-    ):
-        yield f"`{method}`", partial(retrieve, registry.get(method), method, arguments=arguments, wanted=wanted)
+    cases: dict[str, tuple[dict[str, Any], Callable[[Any], bool]]] = {
+        "embed": ({"texts": texts}, lambda vectors: len(vectors) == len(texts)),
+        "rerank": ({"query": "Where?", "documents": texts}, lambda ranking: len(ranking.results) == len(texts)),
+        "count_tokens": (request(size), lambda count: count == replies.COUNTED_TOKENS),
+    }
+    return {f"`{method}`": Retrieval(registry.get(method), method, *case) for method, case in cases.items()}
 
 
-async def measure(calls: dict[str, Callable[[str], Any]], interface: str, rounds: int) -> dict[str, float]:
+def measure(runner: asyncio.Runner, calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
     """The median CPU microseconds of each call. They take turns, after a round to warm up."""
-    turns = [{label: await cpu_per_call(call, interface) for label, call in calls.items()} for _ in range(1 + rounds)]
+    turns = [{label: cpu_per_call(runner, call) for label, call in calls.items()} for _ in range(1 + rounds)]
     return {label: median(turn[label] for turn in turns[1:]) * 1e6 for label in calls}
 
 
-async def cpu_per_call(call: Callable[[str], Any], interface: str) -> float:
+def cpu_per_call(runner: asyncio.Runner, call: Callable[[], Any]) -> float:
+    """A blocking call is made outside the event loop, as in a blocking program. Inside one it costs more."""
+
+    async def repeat() -> None:
+        for _ in range(CALLS_A_TURN):
+            await call()
+
     started = time.process_time()
-    for _ in range(CALLS_A_TURN):
-        await call(interface)
+    if inspect.iscoroutinefunction(call):
+        runner.run(repeat())
+    else:
+        for _ in range(CALLS_A_TURN):
+            call()
     return (time.process_time() - started) / CALLS_A_TURN
 
 
-async def print_calls(origin: str, rounds: int) -> None:
+def print_calls(origin: str, rounds: int) -> None:
     columns: dict[str, dict[str, float]] = {}
     for size, count in ANSWER_SIZES.items():
         url, wanted = f"{origin}/openai/json-{count}", "".join(replies.parcels(count))
@@ -161,15 +177,12 @@ async def print_calls(origin: str, rounds: int) -> None:
             clients.catalog_entry("responses", url) | {"name": "count_tokens"},
             {"name": "rerank", "provider": "openai-compatible", "target": "reranker", "opts": {"base_url": url}},
         ]
-        with ExitStack() as stack:
-            generation: dict[str, Callable[[str], Any]] = {
-                label: partial(generate, feature, arguments=request(size), wanted=wanted)
-                for label, feature in features(stack, url).items()
-            }
-            retrieval = dict(retrieval_calls(stack.enter_context(modelbay.load(entries)), size))
-            for interface in ("async", "sync", "stream"):
-                calls = generation if interface == "stream" else generation | retrieval
-                columns[f"{size}, {interface}"] = await measure(calls, interface, rounds)
+        with asyncio.Runner() as runner, ExitStack() as stack:
+            generations = {label: Generation(f, request(size), wanted) for label, f in features(stack, url).items()}
+            cases = {**generations, **retrievals(stack.enter_context(modelbay.load(entries)), size)}
+            for interface, method in (("async", "acall"), ("sync", "call"), ("stream", "astream")):
+                calls = {label: getattr(case, method) for label, case in cases.items() if hasattr(case, method)}
+                columns[f"{size}, {interface}"] = measure(runner, calls, rounds)
     labels = columns["small, async"]
     print_table(["CPU (µs)", *columns], [[row, *(number(c.get(row)) for c in columns.values())] for row in labels])
 
@@ -179,7 +192,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     os.environ["BENCHMARK_KEY"] = clients.KEY
     with vendor.running() as origin:
-        asyncio.run(print_calls(origin, parser.parse_args().rounds))
+        print_calls(origin, parser.parse_args().rounds)
 
 
 if __name__ == "__main__":
