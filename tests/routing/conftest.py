@@ -1,9 +1,12 @@
 import asyncio
+import random
+from functools import partial
 
 import pytest
 
-from support.clocks import skipper
+from support.clocks import VirtualLoop, skipper
 from support.routes import Models, result_of
+from support.stage import Stage
 
 
 @pytest.fixture
@@ -49,3 +52,16 @@ async def waits(monkeypatch, skip):
 
     monkeypatch.setattr(asyncio, "sleep", skip_long_sleeps)
     return waits
+
+
+@pytest.fixture
+def staged(monkeypatch):
+    """Makes a `Stage`. Back-offs have no jitter."""
+    monkeypatch.setattr(random, "uniform", lambda low, high: 1)
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        yield partial(Stage, runner)
+
+
+@pytest.fixture
+def stage(staged):
+    return staged()

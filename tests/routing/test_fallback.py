@@ -210,8 +210,11 @@ async def test_connect_goes_to_the_primary_and_never_fails_over(wrap):
     [
         (lambda llm: mb.FallbackLlm([]), "one or more models"),
         (lambda llm: mb.FallbackLlm(llm), "one or more models"),
-        (lambda llm: mb.FallbackLlm(["fast", "backup"]), "not their names"),
+        (lambda llm: mb.FallbackLlm([llm, "backup"]), "not their names"),
         (lambda llm: mb.RetryLlm(llm, -1), "retries is a number"),
+        (lambda llm: mb.RetryLlm(llm, "2"), "retries is a number"),
+        (lambda llm: mb.RetryLlm(llm, float("inf")), "retries is a number"),
+        (lambda llm: mb.BalanceLlm({}), "one or more models"),
         (lambda llm: mb.HedgeLlm([llm], float("nan")), "after is a number"),
         (lambda llm: mb.BalanceLlm({llm: -1}), "a weight is a number"),
         (lambda llm: mb.BalanceLlm({llm: 0}), "no member has a weight"),

@@ -69,9 +69,10 @@ async def test_a_wait_ends_with_the_deadline_and_sends_nothing(models, limited, 
     llm = limited(concurrency=1)
     stream = llm.astream("Hello")
     await anext(stream)
-    result = await ask(llm, timeout=0.02)
-    assert held_back(result)
-    assert (result.attempts, models.asked) == ([("a", "skipped")], ["a"])
+    for _ in range(2):
+        result = await ask(llm, timeout=0.02)
+        assert held_back(result)
+        assert (result.attempts, models.asked) == ([("a", "skipped")], ["a"])
     await stream.aclose()
 
 

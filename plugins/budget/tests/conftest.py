@@ -1,5 +1,6 @@
 import contextlib
 import json
+import sqlite3
 import subprocess
 import sys
 
@@ -45,3 +46,16 @@ def command(tmp_path):
         return json.loads(done.stdout) if "--json" in arguments else done.stdout
 
     return command
+
+
+@pytest.fixture
+def books(tmp_path):
+    """Closes a registry, and gives the dollars that each holder has spent and reserved."""
+
+    def books(registry):
+        registry.close()
+        with contextlib.closing(sqlite3.connect(tmp_path / "spend.db")) as file:
+            rows = file.execute("SELECT holder, spent / 1e9, reserved / 1e9 FROM spend")
+            return {holder: (spent, reserved) for holder, spent, reserved in rows}
+
+    return books

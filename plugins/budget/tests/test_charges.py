@@ -26,19 +26,6 @@ from support.routes import STALL, breaks_after, fails, says
 PER_CUSTOMER = [{"per": "tag:customer", "usd": 4, "period": "day", "usd_for": {"big": 6}}]
 
 
-@pytest.fixture
-def books(tmp_path):
-    """Closes a registry, and gives the dollars that each holder has spent and reserved."""
-
-    def books(registry):
-        registry.close()
-        with contextlib.closing(sqlite3.connect(tmp_path / "spend.db")) as file:
-            rows = file.execute("SELECT holder, spent / 1e9, reserved / 1e9 FROM spend")
-            return {holder: (spent, reserved) for holder, spent, reserved in rows}
-
-    return books
-
-
 def answers(llm, **options):
     """How many calls it answers before a budget is spent."""
     for count in range(20):
@@ -139,6 +126,7 @@ def test_text_of_many_tokens_cannot_overshoot(boot, catalog):
         (fails(503), 0),
         (fails(429), 0),
         (fails(400), 0),
+        (fails(408), 0),
     ],
 )
 def test_what_a_request_is_charged(boot, catalog, models, books, ask, reply, spent):
@@ -192,6 +180,13 @@ def test_a_wrapper_in_code_may_say_who_pays(boot, catalog, books):
     assert books(registry) == {"search": (2, 0)}
 
 
+def test_optional_budgets_apply_to_the_calls_that_have_a_value(boot, catalog, models, books):
+    entry = models.entry("{tenant}/a", target="a", tenants=["x"], price={"input": 0, "output": 1_000_000})
+    budgets = [{"per": per, "usd": 4, "period": "day", "optional": True} for per in ("tenant", "all")]
+    registry = boot(catalog(entry, {"name": "other", "alias": "x/a"}, budgets=budgets))
+    assert (answers(registry.get("other")), books(registry)) == (2, {"x": (4, 0), "": (4, 0)})
+
+
 def test_a_cache_hit_and_a_dry_run_are_free(boot, catalog, books):
     document = catalog({"name": "kept", "alias": "a", "wrap": [{"cache": {"ttl": 60}}]}, usd=2)
     document["plugins"]["cache"] = {}
@@ -230,18 +225,20 @@ async def test_callers_that_leave_while_they_reserve_are_charged_nothing(boot, c
 
 
 class Talker(FakeLlm):
+    """Notes the methods of its session that are called."""
+
     @contextlib.asynccontextmanager
     async def open_live(self, config):
         response = await FakeLlm(Answer("Hi", usage=Usage(0, 2))).agenerate("Hi")
 
-        async def accept(*arguments, **keywords):
-            return
+        def noting(name):
+            return lambda *arguments, **keywords: asyncio.sleep(0, self.requests.append(name))
 
         async def receive(self):
             yield TurnComplete(response)
 
-        methods = dict.fromkeys(LiveSession.__abstractmethods__, accept) | {"receive": receive}
-        yield type("Session", (LiveSession,), methods)()
+        methods = {name: noting(name) for name in LiveSession.__abstractmethods__} | {"receive": receive}
+        yield type("Session", (LiveSession,), methods | {"input_audio_type": "audio/odd"})()
 
 
 async def test_live_sessions_are_refused_or_else_pay_for_each_turn(boot, catalog, books):
@@ -258,6 +255,28 @@ async def test_live_sessions_are_refused_or_else_pay_for_each_turn(boot, catalog
         with pytest.raises(QuotaError):
             await session.send("Hi")
     assert books(registry) == {"support": (8, 0)}
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "spent"),
+    [
+        ("send_messages", [[]], 5),
+        ("send_audio", [b".."], 5),
+        ("end_audio", [], 5),
+        ("send_tool_results", [], 5),
+        ("interrupt", [], 2),
+    ],
+)
+async def test_what_may_start_a_turn_reserves_and_is_passed_on(boot, catalog, books, method, arguments, spent):
+    registry = boot(
+        catalog(live_turn_usd=3, budgets=[PER_CUSTOMER[0] | {"usd": 5}]), override={"a": (talker := Talker())}
+    )
+    with pytest.raises(InvalidRequestError, match="needs that tag"):
+        await registry.get("a").connect().__aenter__()
+    async with registry.get("a").connect(tags={"customer": "c"}) as session:
+        assert len([event async for event in session]) == 1  # a turn that the model began
+        await getattr(session, method)(*arguments)
+    assert (talker.requests, session.input_audio_type, books(registry)) == ([method], "audio/odd", {"c": (spent, 0)})
 
 
 def test_the_command_shows_what_is_left(boot, catalog, store, command):

@@ -5,10 +5,13 @@ import sqlite3
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
-from modelbay import UnavailableError
+from modelbay import CatalogError, UnavailableError, hookimpl
+from modelbay_budget import Balance, SpendStore
 from support.routes import STALL, says
 from support.servers import valkey_server
 
@@ -83,6 +86,26 @@ def test_calls_are_refused_while_the_server_is_away(boot, catalog, models, caplo
         assert (refused.value.code, models.asked, caplog.text.count("calls are refused")) == ("budget_store", ["a"], 1)
         valkey.start()
         assert llm.generate("Hi", max_tokens=2).text == "a"
+
+
+def test_another_plugins_store_is_logged_once_each_time_it_fails_or_returns(boot, catalog, caplog):
+    store = Mock(SpendStore)
+    plugin = SimpleNamespace(modelbay_spend_store=hookimpl(lambda: store))
+    document = catalog({"name": "safe", "fallback": ["a", "b"]})
+    document["plugins"]["own"] = {}
+    with boot(document, plugins={"own": plugin}) as registry:
+        for _ in range(2):
+            registry.close()  # so that the last call has settled
+            store.apply.side_effect = OSError("away")
+            for _ in range(2):
+                with pytest.raises(UnavailableError, match="cannot be used: away"):
+                    registry.get("safe").generate("Hi", max_tokens=2)
+            store.apply.side_effect = lambda changes: [[Balance()] for _ in changes]
+            assert registry.get("safe").generate("Hi", max_tokens=2).text == "a"
+    assert ([message.split()[-1] for message in caplog.messages], store.close.call_count) == (["'away'", "back"] * 2, 2)
+    document["plugins"]["second"] = {}
+    with pytest.raises(CatalogError, match="several plugins"):
+        boot(document, plugins={"own": plugin, "second": SimpleNamespace(**vars(plugin))})
 
 
 @pytest.mark.parametrize(
