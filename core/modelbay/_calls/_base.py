@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from time import time
 from typing import Any, Self, Unpack, cast
 
@@ -45,13 +45,14 @@ class BaseLlm(Generates):
 
     def configure(self, policy: Policy, *, runtime: Runtime | None = None, observers: Iterable[Observer] = ()) -> Self:
         """Apply a catalog entry. The registry calls this once, straight after the build."""
-        self.policy = policy
-        self.observers = tuple(dict.fromkeys((*self.observers, *observers)))
+        if policy is not self.policy:
+            self.policy = policy
+            for cached in ("profile", "capabilities", "_own_endpoint"):
+                vars(self).pop(cached, None)
+        if observers:
+            self.observers = tuple(dict.fromkeys((*self.observers, *observers)))
         if runtime is not None:
             self.runtime = runtime
-        for cached in ("profile", "capabilities", "_own_endpoint"):
-            with suppress(AttributeError):
-                delattr(self, cached)
         return self
 
     @property

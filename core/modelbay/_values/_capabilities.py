@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec import to_builtins
+
 from ._operation import Request
 from ._value import Value
 
@@ -37,9 +39,8 @@ class Capabilities(Value, frozen=True, kw_only=True):
 
     def overridden_by(self, stated: Capabilities) -> Capabilities:
         """A copy with each value that `stated` knows in place of this one's."""
-        return self.replace(
-            **{name: value for name in self.__struct_fields__ if (value := getattr(stated, name)) is not None}
-        )
+        # `to_builtins` leaves out the fields that are at their default, which is unknown.
+        return self if stated == _UNKNOWN else self.replace(**to_builtins(stated))
 
     def absent(self) -> list[str]:
         """The names of those that the model is known to lack."""
@@ -52,3 +53,6 @@ class Capabilities(Value, frozen=True, kw_only=True):
     def _lacks(self, name: str) -> bool:
         known = getattr(self, name)
         return known is False or (known is None and name in _OPT_IN)
+
+
+_UNKNOWN = Capabilities()

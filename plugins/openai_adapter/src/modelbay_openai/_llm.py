@@ -85,8 +85,9 @@ class FamilyLlm(HttpLlm[ServerOptions]):
     @cached_property
     def profile(self) -> FamilyProfile:
         profile = self.profiles.lookup(self.base_model, self.policy.provider, self.policy.profile)
-        stated = {name: getattr(self.options, name, None) for name in PROFILE_OPTIONS}
-        return profile.replace(**{name: value for name, value in stated.items() if value is not None})
+        options = vars(self.options)
+        stated = {name: options[name] for name in PROFILE_OPTIONS if options.get(name) is not None}
+        return profile.replace(**stated) if stated else profile
 
     @property
     def tool_forms(self) -> Mapping[str, ToolForm]:
@@ -100,7 +101,8 @@ class FamilyLlm(HttpLlm[ServerOptions]):
         return {**super().auth_headers(), **self.host.headers}
 
     def known_capabilities(self) -> Capabilities:
-        return Capabilities(**{name: name in self.tool_forms for name in ("web_search", "code_execution")})
+        forms = self.tool_forms
+        return Capabilities(web_search="web_search" in forms, code_execution="code_execution" in forms)
 
     def check_capabilities(self, request: Request) -> None:
         if isinstance(request, LlmRequest):
