@@ -106,23 +106,45 @@ def test_an_interrupt_reaches_the_caller_and_frees_its_slot(acme_llm, vendor, ca
         raise error
 
     async def meet_it(request):
+        if threading.current_thread() is not threading.main_thread():
+            return  # this call has not borrowed the loop
         if in_the_call:
             interrupt()
         asyncio.get_running_loop().call_soon(interrupt)
 
     vendor.play(acme.either)
     llm = Watched(acme_llm(limits={"concurrency": 1}))
-    # Only a call that has borrowed the loop gets an interrupt from inside it.
-    llm.during = lambda request: meet_it(request) if is_borrowed() else asyncio.sleep(0)
-
-    def is_borrowed():
-        return threading.current_thread() is threading.main_thread()
-
+    llm.during = meet_it
     with pytest.raises(error):
         eventually(llm.ran_here)
     llm.during = None
     assert llm.generate("Again", timeout=20).text == "Again"
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize(("presses", "steps"), [(1, ["after 1", "cancelled"]), (2, ["after 1"])])
+def test_only_a_second_ctrl_c_breaks_into_the_call(llm, presses, steps):
+    async def press(request):
+        if threading.current_thread() is not threading.main_thread():
+            return
+        for number in range(presses):
+            signal.raise_signal(signal.SIGINT)
+            seen.append(f"after {number + 1}")
+        try:
+            await asyncio.sleep(100)
+        except asyncio.CancelledError:
+            seen.append("cancelled")
+            raise
+
+    llm.during, seen = press, []
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            eventually(llm.ran_here)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert eventually(lambda: seen == steps)
 
 
 def test_closing_ends_a_call_that_has_borrowed_the_loop(boot_acme, vendor):

@@ -1,14 +1,12 @@
 """The event loop on which blocking calls run."""
 
 import _queue
-import _signal  # type: ignore[import-not-found]
 import asyncio
-import signal
-import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from ._signals import DeferredCtrlC, runs_signal_handlers
 from ._threads import NativeLock, gevent_is_active, new_loop, start_thread
 
 T = TypeVar("T")
@@ -17,11 +15,6 @@ OnDone = Callable[[asyncio.Task[T]], object]
 _SHUTDOWN_SECONDS = 5
 #: The longest that the loop stands idle. Its timers and its idle connections wait meanwhile.
 _MAX_PAUSE_SECONDS = 1.0
-_HANDLED_SIGNALS = [
-    int(number)
-    for number in signal.Signals
-    if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGUSR1", "SIGUSR2")
-]
 
 
 class BlockingLoop:
@@ -66,22 +59,20 @@ class BlockingLoop:
 
         Returns `None`, and does nothing, if the loop is busy.
         """
-        task = None
-        try:
-            # Inside the `try`, since a Ctrl-C may come just as the lock is taken.
-            if not self._running.acquire(blocking=False) or self._work:
+        with DeferredCtrlC(self.loop) as ctrl_c:
+            if self._work or not self._running.acquire(blocking=False):
+                return None
+            if self._work:  # it came just now
+                self._running.release()
                 return None
             task = self._borrower = asyncio.Task(self._then_stop(work), loop=self.loop)
-            self.loop.run_forever()
-        except BaseException:
-            if task is not None:
+            try:
+                self.loop.run_forever()
+                ctrl_c.raise_if_pressed()
+            except BaseException:
                 task.cancel()
-            raise
-        finally:
-            if task is None:
-                with suppress(RuntimeError):  # another thread has it
-                    self._running.release()
-            else:
+                raise
+            finally:
                 self._give_back(task, on_done)
         return lambda: call_on(self.loop, task.cancel)
 
@@ -173,14 +164,8 @@ class BlockingLoop:
 
 def may_borrow() -> bool:
     """Whether it is safe to run an event loop in this thread."""
-    if asyncio._get_running_loop() is not None or gevent_is_active():
-        return False
-    if threading.get_ident() != threading.main_thread().ident:
-        return True
     # A signal handler of the program's would find itself inside a running loop, where Django's ORM refuses to work.
-    # `signal.getsignal` is ten times slower, since it makes an enum of each answer.
-    handlers = list(filter(callable, map(_signal.getsignal, _HANDLED_SIGNALS)))
-    return handlers in ([], [signal.default_int_handler])
+    return asyncio._get_running_loop() is None and not gevent_is_active() and not runs_signal_handlers()
 
 
 def _has_succeeded(task: asyncio.Task[Any]) -> bool:
