@@ -20,7 +20,7 @@ _MAX_PAUSE_SECONDS = 1.0
 class BlockingLoop:
     """One event loop, which either its own thread runs or, when it has no other work, the thread of a blocking call.
 
-    Waking another thread and being woken by it costs half as much again as a short call. So the loop pauses after a
+    Waking another thread and being woken by it adds a third to the CPU of a short call. So the loop pauses after a
     call that leaves it with nothing to do, and the next caller borrows it. As soon as any other work arrives, the
     borrower gives it back, so that one caller's Ctrl-C never lands in another's call.
     """
