@@ -10,6 +10,7 @@ from support.stage import BAD_KEY, BUSY, DOWN, SILENT, SPENT
 
 STOPS = Answer("Hel", "lo", gap=SILENT)
 STEPS = {".": 0, "x": DOWN, "c": Answer("Hel", DOWN), "e": "", "k": BAD_KEY, "b": BUSY, "q": SPENT}
+STEPS["r"] = mb.InvalidRequestError("no", status=400)
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,7 @@ STEPS = {".": 0, "x": DOWN, "c": Answer("Hel", DOWN), "e": "", "k": BAD_KEY, "b"
         ("c.c.c", "closed", 3 / 5),
         ("c.c.c.x", "open", 4 / 7),
         ("xxxxx" + ".x" * 5, "closed", 5 / 10),
+        ("rrrrr", "closed", 0),
         ("b", "closed", 1),
         ("q", "open", 1),
         ("qe", "closed", 0),

@@ -1,5 +1,7 @@
 """Which member a route asks, and when."""
 
+import asyncio
+
 import pytest
 
 import modelbay as mb
@@ -145,14 +147,17 @@ def test_a_route_lacks_only_what_all_its_members_lack(staged):
     assert (route.name, route.space, mb.Wrapper(stage.a, name="one").space) == ("both", "b", "a")
 
 
-async def test_a_route_fails_its_primarys_probe_without_its_secrets():
+@pytest.mark.parametrize("kind", [mb.AuthenticationError, ValueError])
+async def test_an_adapters_secret_is_in_no_error_of_a_call_or_a_probe(kind):
+    secret = "hunter2-hunter2"
+
     class Leaky(FakeLlm):
         def values_to_redact(self):
-            return ["hunter2-hunter2"]
+            return [secret]
 
         async def probe(self):
-            raise mb.AuthenticationError("not hunter2-hunter2")
+            raise mb.AuthenticationError(f"not {secret}")
 
-    with pytest.raises(mb.AuthenticationError) as failed:
-        await mb.FallbackLlm([Leaky(), FakeLlm()]).probe()
-    assert "hunter2" not in str(failed.value)
+    route = mb.Wrapper(Leaky(kind(f"not {secret}")))
+    for error in await asyncio.gather(route.probe(), route.agenerate("Hi"), return_exceptions=True):
+        assert isinstance(error, Exception) and secret not in str(error)

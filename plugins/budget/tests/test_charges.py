@@ -127,6 +127,7 @@ def test_text_of_many_tokens_cannot_overshoot(boot, catalog):
         (fails(429), 0),
         (fails(400), 0),
         (fails(408), 0),
+        (fails(200, code=503), 0),
     ],
 )
 def test_what_a_request_is_charged(boot, catalog, models, books, ask, reply, spent):

@@ -11,7 +11,7 @@ from unittest.mock import Mock
 import pytest
 
 from modelbay import CatalogError, UnavailableError, hookimpl
-from modelbay_budget import Balance, SpendStore
+from modelbay_budget import Account, Balance, Change, SpendStore
 from support.routes import STALL, says
 from support.servers import valkey_server
 
@@ -88,6 +88,11 @@ def test_calls_are_refused_while_the_server_is_away(boot, catalog, models, caplo
         assert llm.generate("Hi", max_tokens=2).text == "a"
 
 
+def test_an_overdrawn_account_takes_settlements_and_no_reservation():
+    accounts = [Account("all", "2030-01", "", 10)]
+    assert [Change(accounts, amount).fits([Balance(spent=100)]) for amount in (-5, 0, 1)] == [True, True, False]
+
+
 def test_another_plugins_store_is_logged_once_each_time_it_fails_or_returns(boot, catalog, caplog):
     store = Mock(SpendStore)
     plugin = SimpleNamespace(modelbay_spend_store=hookimpl(lambda: store))
@@ -97,11 +102,11 @@ def test_another_plugins_store_is_logged_once_each_time_it_fails_or_returns(boot
         for _ in range(2):
             registry.close()  # so that the last call has settled
             store.apply.side_effect = OSError("away")
-            for _ in range(2):
+            for _ in range(3):
                 with pytest.raises(UnavailableError, match="cannot be used: away"):
                     registry.get("safe").generate("Hi", max_tokens=2)
             store.apply.side_effect = lambda changes: [[Balance()] for _ in changes]
-            assert registry.get("safe").generate("Hi", max_tokens=2).text == "a"
+            assert [registry.get("safe").generate("Hi", max_tokens=2).text for _ in range(2)] == ["a", "a"]
     assert ([message.split()[-1] for message in caplog.messages], store.close.call_count) == (["'away'", "back"] * 2, 2)
     document["plugins"]["second"] = {}
     with pytest.raises(CatalogError, match="several plugins"):
