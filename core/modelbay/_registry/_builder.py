@@ -27,7 +27,7 @@ class Served(NamedTuple):
     Attributes:
         model: With the wrappers that cover every call.
         bare: Without them.
-        member: What runs a call: `model`, or the model inside it if `model` only gives that a name.
+        member: What runs a call: `model`, without the outer layers that only give it a name.
     """
 
     model: Route
@@ -120,7 +120,10 @@ class Builder:
         model = bare
         for factory in reversed(self._every_call):
             model = self._from_plugin(entry, "name", f"the wrapper {factory.name!r}", bare.name, factory, model, None)
-        return Served(model, bare, model.inner if type(model) is Wrapper else model, lifetime)
+        member: Member = model
+        while type(member) is Wrapper:
+            member = member.inner
+        return Served(model, bare, member, lifetime)
 
     def _at_boot(self, name: str, depth: int = 0) -> Route | None:
         """The model, or `None` if it or a member has a problem, which is then among the catalog's."""

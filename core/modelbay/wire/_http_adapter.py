@@ -179,9 +179,10 @@ class HttpAdapter(BaseLlm, ABC, Generic[OptionsT]):
             sent_at, headers = monotonic(), None
             try:
                 headers = self._headers or self._write_headers()
-                headers = await self.authorize(
-                    method, str(url), {**headers, **more_headers} if more_headers else headers, body
-                )
+                if more_headers:
+                    headers = {**headers, **more_headers}
+                if type(self).authorize is not HttpAdapter.authorize or type(self.auth).sign is not Auth.sign:
+                    headers = await self.authorize(method, str(url), headers, body)
                 if failure is not None and headers == refused:
                     break
                 return await send(headers)

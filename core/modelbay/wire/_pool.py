@@ -1,4 +1,4 @@
-"""One event loop's connections, on aiohttp's connector, writer and parser.
+"""One event loop's connections, on aiohttp's connector and parser.
 
 `aiohttp.ClientSession` is left out. Its cookies, redirects and tracing hooks are not wanted here, and it takes a third
 of a short call's CPU. The layer below it may change in a minor release, which is why aiohttp is pinned to one.
@@ -6,6 +6,7 @@ of a short call's CPU. The layer below it may change in a minor release, which i
 
 import asyncio
 import ssl
+from collections.abc import Mapping
 from functools import lru_cache
 from time import monotonic
 from weakref import WeakSet
@@ -13,7 +14,7 @@ from weakref import WeakSet
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
-from aiohttp.http import StreamWriter
+from aiohttp.http_writer import _serialize_headers
 from yarl import URL
 
 from ._transport import HttpRequest
@@ -31,20 +32,44 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
 Received = tuple[aiohttp.http.RawResponseMessage, aiohttp.StreamReader, Connection]
 
 
+class _Target:
+    """A URL, and the way to reach it."""
+
+    def __init__(self, url: URL, tls: ssl.SSLContext | bool, proxy: URL | None) -> None:
+        #: Tells the connector where to go, and has the headers that every request to there starts from.
+        self.request = aiohttp.ClientRequest("GET", url, loop=asyncio.get_running_loop(), ssl=tls, proxy=proxy)
+        # A proxy that is no tunnel needs the whole URL.
+        self._path = str(url) if proxy and not self.request.is_ssl() else url.raw_path_qs
+        self._written_for: tuple[str, Mapping[str, str]] | None = None
+        self._head = b""
+
+    def message(self, request: HttpRequest) -> bytes:
+        """The bytes to send. Most requests have the same headers as the one before, so those are kept."""
+        if self._written_for != (request.method, request.headers):
+            headers = self.request.headers.copy()
+            headers.update(request.headers)
+            headers.popall("content-length", None)
+            self._head = _serialize_headers(f"{request.method} {self._path} HTTP/1.1", headers).removesuffix(b"\r\n")
+            self._written_for = request.method, dict(request.headers)
+        if request.body is None and request.method == "GET":
+            return self._head + b"\r\n"
+        body = request.body or b""
+        return b"".join((self._head, b"content-length: %d\r\n\r\n" % len(body), body))
+
+
 class Pool:
     """Connections are kept by host, TLS settings and proxy, so entries with different credentials share them."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
         self._pooled = aiohttp.TCPConnector(limit=0)
         self._unpooled = aiohttp.TCPConnector(limit=0, force_close=True)
         self._used: WeakSet[ResponseHandler] = WeakSet()
-        self._target = lru_cache(maxsize=1024)(self._new_target)
+        self._target = lru_cache(maxsize=1024)(_Target)
 
     async def send(self, request: HttpRequest, tls: ssl.SSLContext | bool, proxy: URL | None) -> Received:
         """Send `request`, and wait for the head of the response. The caller must `release` the connection."""
         target = self._target(request.url, tls, proxy)
-        connection = await self._pooled.connect(target, [], _TIMEOUT)
+        connection = await self._pooled.connect(target.request, [], _TIMEOUT)
         assert connection.protocol is not None
         if connection.protocol not in self._used:
             self._used.add(connection.protocol)
@@ -56,18 +81,14 @@ class Pool:
             if monotonic() - sent_at > _STALE_SECONDS:
                 raise
         # A NAT or load balancer has forgotten the idle connection, and probably the others in the pool too.
-        return await self._exchange(await self._unpooled.connect(target, [], _TIMEOUT), target, request)
+        return await self._exchange(await self._unpooled.connect(target.request, [], _TIMEOUT), target, request)
 
     async def close(self) -> None:
         self._target.cache_clear()
         await self._pooled.close()
         await self._unpooled.close()
 
-    def _new_target(self, url: URL, tls: ssl.SSLContext | bool, proxy: URL | None) -> aiohttp.ClientRequest:
-        """Tells the connector where to go, and has the headers that every request to there starts from."""
-        return aiohttp.ClientRequest("GET", url, loop=self._loop, ssl=tls, proxy=proxy)
-
-    async def _exchange(self, connection: Connection, target: aiohttp.ClientRequest, request: HttpRequest) -> Received:
+    async def _exchange(self, connection: Connection, target: _Target, request: HttpRequest) -> Received:
         protocol = connection.protocol
         assert protocol is not None
         try:
@@ -78,17 +99,11 @@ class Pool:
                 max_field_size=MAX_HEADER_BYTES,
                 max_headers=MAX_HEADERS,
             )
-            headers = target.headers.copy()
-            headers.update(request.headers)
-            if request.body is not None or request.method != "GET":
-                headers["content-length"] = str(len(request.body or b""))
-            # A proxy that is no tunnel needs the whole URL.
-            path = str(request.url) if target.proxy and not target.is_ssl() else request.url.raw_path_qs
-            writer = StreamWriter(protocol, self._loop)
-            await writer.write_headers(f"{request.method} {path} HTTP/1.1", headers)
+            socket = protocol.transport
+            if socket is None or socket.is_closing():
+                raise aiohttp.ClientConnectionResetError("the server has closed the connection")
             # Not drained, so that a refusal which comes before the end of a large body is read.
-            await writer.write(request.body or b"", drain=False)
-            writer.set_eof()
+            socket.write(target.message(request))
             while True:
                 head, body = await protocol.read()
                 if head.code >= 200 or head.code == 101:

@@ -17,6 +17,7 @@ _REQUEST_ID_HEADERS = (
     "x-ds-trace-id",
     "cf-ray",
 )
+_PREFERENCE = {name: rank for rank, name in enumerate(_REQUEST_ID_HEADERS)}
 _MAX_VALUE_CHARS = 200
 _MAX_RATE_LIMIT_HEADERS = 32
 
@@ -26,10 +27,10 @@ def note_receipt(response: HttpResponse, call: Call) -> None:
     limits: dict[str, str] = {}
     for written_name, value in response.headers.items():
         name = written_name.lower()
-        if name in _REQUEST_ID_HEADERS:
+        if name in _PREFERENCE:
             ids[name] = value
         elif ("ratelimit" in name or name.startswith("retry-after")) and len(limits) < _MAX_RATE_LIMIT_HEADERS:
             limits[name] = value[:_MAX_VALUE_CHARS]
     call.status = response.status
     call.rate_limits = limits or None
-    call.request_id = ids[min(ids, key=_REQUEST_ID_HEADERS.index)][:_MAX_VALUE_CHARS] if ids else None
+    call.request_id = ids[min(ids, key=_PREFERENCE.__getitem__)][:_MAX_VALUE_CHARS] if ids else None
