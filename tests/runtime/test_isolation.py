@@ -119,15 +119,3 @@ def test_a_model_of_the_programs_own_is_named_and_metered(models, boot):
     registry = boot([models.entry("a")], observers=[meter], register=register)
     assert [registry.get(name).generate("Hi").name for name in ("mine", "again")] == ["mine", "again"]
     assert {name: totals.calls for name, totals in meter.by("name").items()} == {"mine": 1, "again": 1}
-
-
-def test_entries_that_share_a_url_and_a_connection_each_send_their_own_key(boot_acme, vendor):
-    vendor.play(acme.answer())
-    entries = [acme.entry(vendor) | {"name": name} for name in "ab"]
-    for entry in entries:
-        entry["opts"] = entry["opts"] | {"api_key": f"literal:key-of-{entry['name']}"}
-    registry = boot_acme(entries)
-    for name in "aabab":
-        registry.get(name).generate("Hi")
-    assert [request.headers["x-acme-key"] for request in vendor.requests] == [f"key-of-{name}" for name in "aabab"]
-    assert vendor.open_connections == 1

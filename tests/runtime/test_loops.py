@@ -166,3 +166,15 @@ def test_a_registry_that_closes_as_the_last_step_of_its_loop_leaves_nothing(boot
     asyncio.run(main())
     assert eventually(lambda: vendor.open_connections == 0)
     assert caplog.text == ""
+
+
+def test_entries_that_share_a_url_and_a_connection_each_send_their_own_key(boot_acme, vendor):
+    vendor.play(acme.answer())
+    entries = [acme.entry(vendor) | {"name": name} for name in "ab"]
+    for entry in entries:
+        entry["opts"] = entry["opts"] | {"api_key": f"literal:key-of-{entry['name']}"}
+    registry = boot_acme(entries)
+    for name in "aabab":
+        registry.get(name).generate("Hi")
+    assert [request.headers["x-acme-key"] for request in vendor.requests] == [f"key-of-{name}" for name in "aabab"]
+    assert vendor.open_connections == 1
