@@ -7,6 +7,7 @@ import pytest
 import modelbay as mb
 from modelbay.testing import Answer, FakeLlm
 from support.stage import BAD_KEY, BUSY, DOWN, SILENT, SPENT
+from support.threads import Caller
 
 STOPS = Answer("Hel", "lo", gap=SILENT)
 STEPS = {".": 0, "x": DOWN, "c": Answer("Hel", DOWN), "e": "", "k": BAD_KEY, "b": BUSY, "q": SPENT}
@@ -199,3 +200,57 @@ def test_warming_up_takes_the_callers_time_and_not_the_entrys(stage):
     assert stage.call(Cold("a")).seconds == 1000
     result = stage.call(Cold("a"), timeout=5)
     assert (result.seconds, result.error.phase, result.attempts) == (5, "caller", [("fake", "skipped")])
+
+
+@pytest.mark.parametrize("kind", [mb.QuotaError, mb.RateLimitError])
+def test_a_pause_is_reported_as_the_kind_of_error_that_asked_for_it(stage, kind):
+    stage.play(a=kind("no", retry_after=60), b=BAD_KEY)
+    stage.call(stage.a)
+    refusal = next(e for e in stage.call(mb.FallbackLlm([stage.a, stage.b])).error.errors if e.source == "a")
+    assert (type(refusal), refusal.retry_after) == (kind, 60)
+    assert (stage.health.last_failure, stage.health.queued) == (kind.__name__, 0)
+
+
+def test_an_open_circuit_names_its_latest_failure(stage):
+    stage.play(a=[SPENT, DOWN])
+    stage.call(stage.a)
+    stage.call(stage.a)
+    assert stage.health.last_failure == "ServerError"
+
+
+def test_a_call_whose_circuit_opens_leaves_its_retries_until_the_others_have_failed(staged):
+    stage = staged(a={"retries": 1})
+    stage.play(a=[Answer(DOWN, delay=2), Answer(SPENT, delay=1), 0], b=BAD_KEY)
+    routed = stage.start(mb.FallbackLlm([stage.a, stage.b]))
+    stage.call(stage.a)
+    stage.wait(5)
+    assert routed.result().attempts == [("a", "failed"), ("b", "failed"), ("a", "ok")]
+
+
+def test_a_call_that_gets_its_slot_too_late_is_not_sent_and_frees_it(staged):
+    stage = staged(a={"limits": {"concurrency": 1}})
+    stage.play(a=10)
+    stage.start(stage.a)
+    late = stage.call(stage.a, timeout=15)
+    assert (late.attempts, late.seconds) == ([("a", "skipped")], 10)
+    assert stage.call(stage.a).timeline == "a@0"
+
+
+def test_a_waiter_whose_loop_has_closed_does_not_hold_up_the_next(stage):
+    stage.play(a=10)
+    llm = mb.LimitedLlm(stage.a, mb.Limits(concurrency=1))
+    stage.start(llm)
+    stage.wait(1)
+    gone = Caller(llm).advance()
+    gone.call._log_destroy_pending = False
+    gone.loop.close()
+    assert stage.call(llm, timeout=100).timeline == "a@9"
+
+
+def test_a_timeout_of_the_warm_up_itself_is_not_swallowed(stage):
+    class Broken(FakeLlm):
+        async def warm_up(self):
+            raise TimeoutError("its own")
+
+    with pytest.raises(TimeoutError, match="its own"):
+        stage.call(Broken("a"), timeout=5)

@@ -161,3 +161,51 @@ async def test_an_adapters_secret_is_in_no_error_of_a_call_or_a_probe(kind):
     route = mb.Wrapper(Leaky(kind(f"not {secret}")))
     for error in await asyncio.gather(route.probe(), route.agenerate("Hi"), return_exceptions=True):
         assert isinstance(error, Exception) and secret not in str(error)
+
+
+def test_a_member_that_is_spent_or_deferred_is_no_alternative_on_a_second_path(staged):
+    stage = staged(a={"retries": 1}, b={"retries": 1})
+    route = mb.FallbackLlm([stage.a, stage.b, mb.Wrapper(stage.a)])
+    stage.play(a=BAD_KEY, b=[BUSY, 0])
+    assert stage.call(route).attempts == [("a", "failed"), ("b", "failed"), ("b", "ok")]
+    stage.play(a=[BUSY, 0], c=0)
+    assert stage.call(mb.FallbackLlm([stage.a, mb.Wrapper(stage.a), stage.c])).timeline == "a@0 c@0"
+
+
+def test_a_request_that_a_limited_model_cannot_take_does_not_queue_for_it(staged):
+    stage = staged(a={"capabilities": {"tools": False}})
+    stage.play(a=10)
+    llm = mb.LimitedLlm(stage.a, mb.Limits(concurrency=1))
+    stage.start(llm)
+    result = stage.call(llm, tools=[mb.Tool("look")])
+    assert (type(result.error), result.seconds) == (mb.CapabilityError, 0)
+
+
+def test_a_routers_function_has_until_the_earlier_of_the_two_timeouts(staged):
+    async def own_timeout(request):
+        raise TimeoutError("its own")
+
+    stage = staged(a={"timeout": 10})
+    router = mb.RouterLlm([stage.a], lambda request: asyncio.sleep(SILENT), name="auto")
+    for timeout, ending in (5, ("caller", 5)), (20, ("total", 10)):
+        result = stage.call(router, timeout=timeout)
+        assert (result.error.phase, result.seconds, result.error.source) == (*ending, "auto")
+    with pytest.raises(TimeoutError, match="its own"):
+        stage.call(mb.RouterLlm([stage.a], own_timeout))
+
+
+def test_a_caller_who_leaves_while_the_loser_of_a_race_ends_is_still_cancelled(stage):
+    class SlowToEnd(FakeLlm):
+        async def complete(self, request, call):
+            try:
+                await asyncio.sleep(SILENT)
+            finally:
+                await asyncio.sleep(5)
+
+    call = stage.start(mb.HedgeLlm([SlowToEnd(), stage.b], 1))
+    stage.wait(2)
+    call.cancel()
+    stage.wait(1)
+    assert not call.done()
+    stage.wait(5)
+    assert call.cancelled()

@@ -120,3 +120,23 @@ def test_a_refusal_for_reservations_alone_gives_no_time_and_is_logged_once(fake,
             llm.generate("Hi", max_tokens=1)
     stream.close()
     assert (refused.value.retry_after, caplog.text.count("a call is refused")) == (None, 1)
+
+
+@pytest.mark.parametrize(("usd", "outcomes"), [(100, [["ok"]]), (0, [[]])])
+def test_an_outer_wrappers_hook_runs_too_and_always_hears_of_the_end(fake, usd, outcomes):
+    async def before_attempt(adapter, request):
+        return request, lambda attempts: heard.append([attempt.outcome for attempt in attempts])
+
+    class Outer(mb.Wrapper):
+        async def run(self, request, call):
+            return await self.inner.run(request, call.derive(before_attempt=before_attempt))
+
+    heard = []
+    with contextlib.suppress(mb.QuotaError):
+        Outer(fake("a", usd=usd)).generate("Hi", max_tokens=1)
+    assert heard == outcomes
+
+
+def test_a_model_whose_output_is_free_gets_no_max_tokens(fake):
+    llm = fake(lambda request: str(request.max_tokens), usd=100, price={"input": 1e6, "output": 0})
+    assert llm.generate("Hi").text == "None"
