@@ -45,10 +45,9 @@ class BaseLlm(Generates):
 
     def configure(self, policy: Policy, *, runtime: Runtime | None = None, observers: Iterable[Observer] = ()) -> Self:
         """Apply a catalog entry. The registry calls this once, straight after the build."""
-        if policy is not self.policy:
-            self.policy = policy
-            for cached in ("profile", "capabilities", "_own_endpoint"):
-                vars(self).pop(cached, None)
+        self.policy = policy
+        for cached in ("profile", "capabilities", "_own_endpoint"):
+            vars(self).pop(cached, None)
         if observers:
             self.observers = tuple(dict.fromkeys((*self.observers, *observers)))
         if runtime is not None:

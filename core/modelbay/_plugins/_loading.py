@@ -93,9 +93,9 @@ def _described(installed: InstalledPlugin) -> str:
 @cache
 def _core_satisfies(requirement: str) -> bool:
     # Importing `packaging` would add a tenth to every start, so the usual bounds are compared here.
-    usual = _USUAL_BOUNDS.fullmatch(requirement)
-    if usual and re.fullmatch(_RELEASE, core_version()):
-        return _numbers(usual["least"]) <= _numbers(core_version()) < _numbers(usual["below"])
+    usual, version = _USUAL_BOUNDS.fullmatch(requirement), core_version()
+    if usual and re.fullmatch(_RELEASE, version):
+        return _numbers(usual["least"]) <= _numbers(version) < _numbers(usual["below"])
     from packaging.requirements import InvalidRequirement, Requirement
 
     try:
@@ -103,7 +103,7 @@ def _core_satisfies(requirement: str) -> bool:
     except InvalidRequirement:
         return False
     applies = wanted.marker is None or wanted.marker.evaluate({"extra": ""})
-    return not applies or wanted.specifier.contains(core_version(), prereleases=True)
+    return not applies or wanted.specifier.contains(version, prereleases=True)
 
 
 def _numbers(release: str) -> tuple[int, ...]:

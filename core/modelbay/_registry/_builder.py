@@ -143,12 +143,14 @@ class Builder:
         return self._models.get(name)
 
     def _provider_model(self, entry: Entry, name: str, lifetime: Lifetime, *, at_boot: bool = False) -> Route:
-        if entry.name in self._override:
-            adapter = self._adapters.stand_in(entry, name, self._override[entry.name])
-        else:
-            adapter = self._adapters.make(entry, name, lifetime)
-            (self._adapters.check if at_boot else self._adapters.check_profile)(entry, adapter)
+        own = self._override.get(entry.name)
+        adapter = (
+            self._adapters.make(entry, name, lifetime) if own is None else self._adapters.stand_in(entry, name, own)
+        )
+        # Before the checks, since configuring forgets the profile that they look up.
         adapter.configure(adapter.policy, runtime=self._state.runtime, observers=self.observers)
+        if own is None:
+            (self._adapters.check if at_boot else self._adapters.check_profile)(entry, adapter)
         if isinstance(adapter, Route):
             return self._with_entry_keys(entry, adapter)
         return Wrapper(self._state.endpoint(adapter, retries=entry.retries, limiter=self._limiters.get(entry.name)))

@@ -36,8 +36,7 @@ class Handle(Wrapper):
     def follow(self, served: Served) -> None:
         model = served.model
         self.served, self.members, self.model, self.observers = served, (model,), model.model, model.observers
-        self.policy = model.policy
-        vars(self).pop("capabilities", None)
+        self.configure(model.policy)
 
     async def run(self, request: Request, call: Call) -> Result:
         served = self.served

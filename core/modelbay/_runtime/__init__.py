@@ -4,7 +4,7 @@ from ._clock import now
 from ._interrupt import Interruptible
 from ._per_process import PerProcess
 from ._runtime import Runtime, result_of
-from ._threads import Mailbox, NativeLock, in_thread, new_mailbox, start_thread
+from ._threads import Mailbox, NativeLock, call_on, in_thread, new_mailbox, start_thread
 
 __all__ = [
     "Interruptible",
@@ -12,6 +12,7 @@ __all__ = [
     "NativeLock",
     "PerProcess",
     "Runtime",
+    "call_on",
     "in_thread",
     "new_mailbox",
     "now",

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from ._signals import DeferredCtrlC, runs_signal_handlers
-from ._threads import NativeLock, gevent_is_active, new_loop, start_thread
+from ._threads import NativeLock, call_on, gevent_is_active, new_loop, start_thread
 
 T = TypeVar("T")
 OnDone = Callable[[asyncio.Task[T]], object]
@@ -188,8 +188,3 @@ def _shut_down(loop: asyncio.AbstractEventLoop) -> None:
 def is_running(loop: asyncio.AbstractEventLoop) -> bool:
     """Whether `loop` is the one that runs in this thread."""
     return asyncio._get_running_loop() is loop
-
-
-def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object]) -> None:
-    with suppress(RuntimeError):  # the loop has closed, and its work with it
-        loop.call_soon_threadsafe(callback)

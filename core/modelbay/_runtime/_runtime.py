@@ -12,9 +12,9 @@ from typing import Any, Protocol, TypeVar
 
 from modelbay._values import UsageError
 
-from ._blocking_loop import BlockingLoop, OnDone, call_on, is_running, may_borrow
+from ._blocking_loop import BlockingLoop, OnDone, is_running, may_borrow
 from ._interrupt import Interruptible
-from ._threads import NativeLock, new_mailbox
+from ._threads import NativeLock, call_on, new_mailbox
 
 T = TypeVar("T")
 _CLOSED = "the registry was closed during this call"

@@ -5,8 +5,9 @@ import _signal  # type: ignore[import-not-found]
 import asyncio
 import signal
 import threading
-from contextlib import suppress
 from typing import Self
+
+from ._threads import call_on
 
 _USUAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGUSR1", "SIGUSR2")
 _USUAL_SIGNALS = [getattr(_signal, name) for name in _USUAL_NAMES if hasattr(_signal, name)]
@@ -55,5 +56,4 @@ class DeferredCtrlC:
     def _handle(self, *_: object) -> None:
         self._was_pressed = True
         _signal.signal(_signal.SIGINT, signal.default_int_handler)
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._loop.stop)
+        call_on(self._loop, self._loop.stop)

@@ -56,6 +56,12 @@ def start_thread(work: Callable[[], object], name: str) -> Callable[[float], obj
     return lambda seconds: running.acquire(timeout=seconds)
 
 
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[*Args], object], *args: *Args) -> None:
+    """Have `loop` call `callback`, from any thread. Nothing happens if the loop has closed, and its work with it."""
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback, *args)
+
+
 async def in_thread(work: Callable[[], T]) -> T:
     """Run blocking `work` in a thread of its own, which is left to finish if the caller is cancelled.
 
@@ -80,8 +86,7 @@ async def _run_beside(work: Callable[[], T], start: Callable[[Callable[[], None]
             ending = outcome.set_result, context.run(work)
         except BaseException as error:
             ending = outcome.set_exception, error
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(settle, *ending)
+        call_on(loop, settle, *ending)
 
     start(run)
     return await outcome

@@ -1,7 +1,7 @@
 """The toolkit for adapters: HTTP, event streams, response shapes and request helpers."""
 
 from modelbay._calls import ProfileTable
-from modelbay._runtime import in_thread, start_thread
+from modelbay._runtime import PerProcess, in_thread, start_thread
 from modelbay._values import Block, ErrorRule, Json, Profile, Reply, ToolBlock, encode
 
 from ._auth import Auth, KeyAuth
@@ -52,6 +52,7 @@ __all__ = [
     "JsonLines",
     "KeyAuth",
     "NotSentError",
+    "PerProcess",
     "Place",
     "Profile",
     "ProfileTable",

@@ -4,10 +4,9 @@ import asyncio
 import copy
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Generic, TypeVar
 
-from modelbay._runtime import start_thread
+from modelbay._runtime import call_on, start_thread
 
 T = TypeVar("T")
 
@@ -55,8 +54,7 @@ class _Flight(Generic[T]):
         self._outcome = outcome
         self._ended = True
         for loop, woken in self._waiting:
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(woken.set)
+            call_on(loop, woken.set)
 
     async def result(self) -> T:
         woken = asyncio.Event()

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import math
-import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
+
+from modelbay.wire import PerProcess
 
 from ._store import Kept
 
@@ -45,8 +46,8 @@ class FileStore:
     def __init__(self, path: Path, max_bytes: int) -> None:
         self._path = path
         self._max_bytes = max_bytes
-        #: By process id. A forked child must neither use its parent's connection nor close it.
-        self._links: dict[int, _Link] = {}
+        #: A forked child must neither use its parent's connection nor close it.
+        self._link = PerProcess(_Link)
         self._is_checked = False
         self._warned_at = -math.inf
 
@@ -74,14 +75,14 @@ class FileStore:
             await self._run(lambda connection: self._write(connection, key, kept))
 
     def close(self) -> None:
-        link = self._links.get(os.getpid(), _Link())
+        link = self._link.get()
         with link.lock:
             if link.connection is not None:
                 link.connection.close()
                 link.connection = None
 
     async def _run(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
-        link = self._links.setdefault(os.getpid(), _Link())
+        link = self._link.get()
 
         def locked() -> T:
             with link.lock:

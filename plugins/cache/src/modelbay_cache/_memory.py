@@ -1,8 +1,9 @@
 """Answers in this process. The least recently used are evicted."""
 
-import os
 import threading
 from collections import OrderedDict
+
+from modelbay.wire import PerProcess
 
 from ._store import Kept
 
@@ -22,14 +23,14 @@ class _Table:
 class MemoryStore:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        #: By process id. A forked child starts empty, since a thread of its parent may have held the lock.
-        self._tables: dict[int, _Table] = {}
+        #: A forked child starts empty, since a thread of its parent may have held the lock.
+        self._table = PerProcess(_Table)
 
     def open(self) -> None:
         return
 
     async def get(self, key: bytes) -> Kept | None:
-        table = self._table()
+        table = self._table.get()
         with table.lock:
             if key in table.answers:
                 table.answers.move_to_end(key)
@@ -38,7 +39,7 @@ class MemoryStore:
     async def put(self, key: bytes, kept: Kept) -> None:
         if _size(kept) > self._max_bytes:
             return
-        table = self._table()
+        table = self._table.get()
         with table.lock:
             if key in table.answers:
                 table.bytes -= _size(table.answers.pop(key))
@@ -48,11 +49,7 @@ class MemoryStore:
                 table.bytes -= _size(table.answers.popitem(last=False)[1])
 
     def close(self) -> None:
-        self._tables.clear()
-
-    def _table(self) -> _Table:
-        pid = os.getpid()
-        return self._tables.get(pid) or self._tables.setdefault(pid, _Table())
+        self._table = PerProcess(_Table)
 
 
 def _size(kept: Kept) -> int:
