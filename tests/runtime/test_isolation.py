@@ -4,6 +4,7 @@ import asyncio
 import copy
 import pickle
 import threading
+import time
 import traceback
 
 import pydantic
@@ -30,6 +31,42 @@ async def test_closing_ends_calls_that_are_sent_queued_or_backing_off(models, bo
     await (asyncio.to_thread(registry.close) if from_another_thread else registry.aclose())
     assert {type(error) for error in await asyncio.gather(*calls, return_exceptions=True)} == {mb.UsageError}
     assert len(models.asked) == 2
+
+
+async def test_a_slot_that_closing_frees_starts_no_queued_call(models, boot, monkeypatch):
+    models.play(busy=STALL)
+    registry = boot([models.entry("busy", limits={"concurrency": 5})])
+    calls = [asyncio.create_task(registry.get("busy").agenerate("Hi")) for _ in range(15)]
+    await until(lambda: len(models.asked) == 5)
+    loop = asyncio.get_running_loop()
+    post = loop.call_soon_threadsafe
+
+    def post_and_dawdle(*args, **options):
+        handle = post(*args, **options)
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(0.02)  # the closing thread loses its core, and the loop runs on
+        return handle
+
+    monkeypatch.setattr(loop, "call_soon_threadsafe", post_and_dawdle)
+    await asyncio.to_thread(registry.close)
+    assert {type(error) for error in await asyncio.gather(*calls, return_exceptions=True)} == {mb.UsageError}
+    assert len(models.asked) == 5
+
+
+async def test_closing_starts_no_other_member_deep_in_a_route(models, boot, caplog):
+    """A cancellation takes one round of the loop for each level, and so arrives after the connection has closed."""
+    models.play(first=[says(), STALL])
+    routes = [{"name": "level0", "fallback": ["first", "spare"]}]
+    routes += [{"name": f"level{depth}", "fallback": [f"level{depth - 1}", "spare"]} for depth in range(1, 12)]
+    registry = boot([models.entry("first"), models.entry("spare"), *routes])
+    await registry.get("first").agenerate("Hi")
+    call = asyncio.create_task(registry.get("level11").agenerate("Hi", timeout=60))
+    await until(lambda: len(models.asked) == 2)
+    await registry.aclose()
+    with pytest.raises(mb.UsageError, match="closed"):
+        await call
+    assert models.asked == ["first", "first"]
+    assert "falls back" not in caplog.text
 
 
 @pytest.mark.parametrize("end", ["reset", "cut"])

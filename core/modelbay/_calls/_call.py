@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from modelbay._runtime import now
+from modelbay._runtime import OpenCalls, closed_error, now
 from modelbay._values import Attempt, CallError, Delta, Reply, Usage, UsageError
 
 from ._tags import Tags, checked_tags
@@ -42,6 +42,7 @@ class History(Struct, eq=False):
         told_to_wait: Those that have refused the call unsent, for a vendor's hint.
         numbers: The call's number at each circuit breaker. Retries keep it, and so count as one failure.
         rejections: The 4xx of each model that has refused the request, which its replicas would only repeat.
+        open_calls: The calls that closing the registry would end together with this one.
     """
 
     tries: dict[Hashable, int] = {}
@@ -50,6 +51,12 @@ class History(Struct, eq=False):
     told_to_wait: set[Hashable] = set()
     numbers: dict[Hashable, int] = {}
     rejections: dict[Hashable, CallError] = {}
+    open_calls: OpenCalls | None = None
+
+    def check_open(self) -> None:
+        """Raise `UsageError` if the registry has been closed since the call began."""
+        if self.open_calls is not None and self.open_calls.ended:
+            raise closed_error() from None
 
 
 def no_alternative() -> bool:

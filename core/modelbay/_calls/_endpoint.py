@@ -145,6 +145,7 @@ class Endpoint(Member):
                     if after_attempt is not None:
                         after_attempt(call.attempts[earlier:])
             except CallError as error:
+                history.check_open()
                 failures += 1
                 # Time in the queue is not taken from the entry's timeout.
                 time_left -= 0 if began is None else now() - began
@@ -172,6 +173,7 @@ class Endpoint(Member):
                 permit = await self._queue(self._limiter, request, call)
                 if call.in_route:
                     self._check_standing(call, health, queued=True)
+            call.history.check_open()
         except BaseException as error:
             if permit is not None:
                 permit.release([])

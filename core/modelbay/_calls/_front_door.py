@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Generator
 from time import time
 from types import TracebackType
 
-from modelbay._runtime import Interruptible, new_mailbox, now, result_of
+from modelbay._runtime import Interruptible, OpenCalls, new_mailbox, now, result_of
 from modelbay._values import CallError, Delta, LlmRequest, LlmResponse, Request, Result, StreamEvent
 
 from ._adapter import Adapter
@@ -25,7 +25,8 @@ _GRACE_SECONDS = 0.05
 
 async def serve(llm: Adapter, member: Member, request: Request, call: Call) -> Result:
     """Run a call to `llm` through its `member`, and publish the record."""
-    guard = _Guard(llm.runtime.calls, call.caller_deadline)
+    call.history.open_calls = open_calls = llm.runtime.calls
+    guard = _Guard(open_calls, call.caller_deadline)
     began = guard.loop.time()
     mode = "stream" if call.streaming else request.operation
     try:
@@ -110,7 +111,7 @@ class _Guard(Interruptible):
 
     __slots__ = ("_calls", "_timer")
 
-    def __init__(self, calls: set[Interruptible], deadline: float) -> None:
+    def __init__(self, calls: OpenCalls, deadline: float) -> None:
         super().__init__()
         self._calls = calls
         self._timer = None

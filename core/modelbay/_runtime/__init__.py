@@ -2,6 +2,7 @@
 
 from ._clock import now
 from ._interrupt import Interruptible
+from ._open_calls import OpenCalls, closed_error
 from ._per_process import PerProcess
 from ._runtime import Runtime, result_of
 from ._threads import Mailbox, NativeLock, call_on, in_thread, new_mailbox, start_thread
@@ -10,9 +11,11 @@ __all__ = [
     "Interruptible",
     "Mailbox",
     "NativeLock",
+    "OpenCalls",
     "PerProcess",
     "Runtime",
     "call_on",
+    "closed_error",
     "in_thread",
     "new_mailbox",
     "now",

@@ -7,17 +7,15 @@ import contextlib
 import os
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Hashable
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from modelbay._values import UsageError
 
 from ._blocking_loop import BlockingLoop, OnDone, is_running, may_borrow
-from ._interrupt import Interruptible
+from ._open_calls import OpenCalls, closed_error
 from ._threads import NativeLock, call_on, new_mailbox
 
 T = TypeVar("T")
-_CLOSED = "the registry was closed during this call"
 
 
 class Closeable(Protocol):
@@ -48,7 +46,7 @@ class Runtime:
         return self._process
 
     @property
-    def calls(self) -> set[Interruptible]:
+    def calls(self) -> OpenCalls:
         """The calls that are under way, on any loop. Closing ends each with a `UsageError`."""
         return self._current().calls
 
@@ -95,7 +93,7 @@ class Runtime:
 
 def result_of(task: asyncio.Task[T]) -> T:
     if task.cancelled():
-        raise UsageError(_CLOSED)
+        raise closed_error()
     return task.result()
 
 
@@ -145,7 +143,7 @@ class _Process:
         self.pid = os.getpid()
         self.lock = NativeLock()
         self.blocking: BlockingLoop | None = None
-        self.calls: set[Interruptible] = set()
+        self.calls = OpenCalls()
         self.scopes: dict[asyncio.AbstractEventLoop, _Scope] = {}
 
     def submit(self, work: Coroutine[Any, Any, T], on_done: OnDone[T], *, then_pause: bool) -> Callable[[], None]:
@@ -158,11 +156,9 @@ class _Process:
             return self.blocking.submit(work, on_done, then_pause=then_pause)
 
     def end_calls(self) -> None:
-        for call in list(self.calls):
-            if is_running(call.loop):
-                call.interrupt(UsageError(_CLOSED))
-            else:
-                call_on(call.loop, partial(call.interrupt, UsageError(_CLOSED)))
+        with self.lock:
+            calls, self.calls = self.calls, OpenCalls()
+        calls.end()
 
     async def open_scope(self, loop: asyncio.AbstractEventLoop) -> _Scope:
         for ended in [scope for other, scope in list(self.scopes.items()) if other.is_closed()]:

@@ -78,7 +78,7 @@ class Pool:
         try:
             return await self._exchange(connection, target, request)
         except (aiohttp.ClientConnectionError, OSError):
-            if monotonic() - sent_at > _STALE_SECONDS:
+            if self._pooled.closed or monotonic() - sent_at > _STALE_SECONDS:
                 raise
         # A NAT or load balancer has forgotten the idle connection, and probably the others in the pool too.
         return await self._exchange(await self._unpooled.connect(target.request, [], _TIMEOUT), target, request)
