@@ -6,6 +6,7 @@ import pytest
 
 import modelbay as mb
 from modelbay.testing import Answer, FakeLlm
+from support.routes import breaks_after
 from support.stage import BAD_KEY, BUSY, DOWN, SILENT, SPENT
 from support.threads import Caller
 
@@ -254,3 +255,16 @@ def test_a_timeout_of_the_warm_up_itself_is_not_swallowed(stage):
 
     with pytest.raises(TimeoutError, match="its own"):
         stage.call(Broken("a"), timeout=5)
+
+
+@pytest.mark.parametrize("name", ["a", "outer"])
+async def test_a_loop_that_stalls_past_the_deadline_still_gives_what_had_arrived(models, abc, skip, name):
+    models.play(a=breaks_after("Hel", end="stall"))
+    routes = [{"name": "inner", "fallback": ["a", "b"]}, {"name": "outer", "fallback": ["inner", "c"]}]
+    stream = abc(*routes).get(name).astream("Hi", timeout=20)
+    assert (await anext(stream)).text == "Hel"
+    skip(25)
+    with pytest.raises(mb.CallTimeoutError) as caught:
+        await anext(stream)
+    assert caught.value.partial.text == "Hel"
+    assert [attempt.outcome for attempt in caught.value.attempts] == ["failed"]

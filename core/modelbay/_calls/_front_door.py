@@ -19,8 +19,10 @@ from ._operations import OPERATIONS
 from ._tags import Tags
 from ._watchdog import callers_timeout
 
-#: An endpoint ends its own attempt at the deadline, with a fuller error. This long after it, a wrapper is ended too.
-_GRACE_SECONDS = 0.05
+#: An endpoint ends its own attempt at the deadline, with a fuller error. After these steps, a wrapper is ended too.
+#: One longer wait would not do: on a loop that has stalled, it would end before that error had got through the routes.
+_GRACE_STEPS = 25
+_GRACE_STEP_SECONDS = 0.002
 
 
 async def serve(llm: Adapter, member: Member, request: Request, call: Call) -> Result:
@@ -116,11 +118,14 @@ class _Guard(Interruptible):
         self._calls = calls
         self._timer = None
         if deadline < math.inf:
-            self._timer = self.loop.call_at(max(deadline, self.loop.time()) + _GRACE_SECONDS, self._time_out)
+            self._timer = self.loop.call_at(deadline, self._time_out, _GRACE_STEPS)
         calls.add(self)
 
-    def _time_out(self) -> None:
-        self.interrupt(callers_timeout())
+    def _time_out(self, steps_left: int) -> None:
+        if steps_left:
+            self._timer = self.loop.call_later(_GRACE_STEP_SECONDS, self._time_out, steps_left - 1)
+        else:
+            self.interrupt(callers_timeout())
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self._calls.discard(self)
