@@ -76,6 +76,7 @@ def run(hub, tmp_path):
             "HOME": str(tmp_path),
             "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
             "HF_HUB_DISABLE_TELEMETRY": "1",
+            "HF_HUB_DOWNLOAD_TIMEOUT": "100",  # by default it starts again after 10 s of silence
             "RAYON_NUM_THREADS": "1",
             "HF_TOKEN": "ambient-canary",
             "NAMED": "named-canary",
