@@ -151,3 +151,27 @@ async def test_a_session_that_fails_to_open_leaves_no_frame_of_the_adapter():
     with pytest.raises(modelbay.AuthenticationError) as raised:
         await Live().connect().__aenter__()
     assert "open_live" not in [entry.name for entry in raised.traceback]
+
+
+@pytest.mark.parametrize(
+    ("parts", "plain_text"),
+    [
+        (["Hi"], "Hi"),
+        ([""], ""),
+        ([], None),
+        (["Hi", "there"], None),
+        ([modelbay.Reasoning("Hm")], None),
+        ([modelbay.Text("Hi", modelbay.VendorState("acme", {}))], None),
+    ],
+)
+def test_plain_text_is_in_every_copy_and_in_no_file(parts, plain_text):
+    message = modelbay.Message.assistant(*parts)
+    copies = [
+        copy.copy(message),
+        copy.deepcopy(message),
+        pickle.loads(pickle.dumps(message)),
+        modelbay.load_messages(modelbay.dump_messages([message]))[0],
+        modelbay.Message.assistant("Other").replace(parts=parts),
+    ]
+    assert {each.plain_text for each in [message, *copies]} == {plain_text}
+    assert "plain_text" not in message.to_dict()

@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 
 from modelbay import CapabilityError, InvalidRequestError, Media, Message, Tool, ToolCall, ToolCallDelta, ToolResult
 from modelbay.testing import Canned
-from modelbay.wire import HttpLlm, SchemaPath, cached_rewrite, map_subschemas
+from modelbay.wire import HttpLlm, SchemaPath, cached_declarations, cached_rewrite, map_subschemas
 from support import acme
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -114,6 +114,22 @@ def test_the_walker_visits_schemas_and_no_data():
     rewrite = cached_rewrite(lambda root: visit(root, SchemaPath()))
     assert rewrite(schema) == schema and rewrite(json.loads(json.dumps(schema))) is rewrite(schema)
     assert seen[2:] == [("$.properties.a/b.anyOf[0]", "#/properties/a~1b/anyOf/0")]
+
+
+def test_tools_are_declared_once_and_nobodys_change_reaches_another_call():
+    seen = []
+
+    @cached_declarations
+    def declare(tool):
+        seen.append(tool.name)
+        return {"name": tool.name, "schema": tool.parameters}
+
+    tools = [Tool("a"), Tool("b")]
+    declare(tools)[0]["name"] = "edited by an adapter"
+    tools[1].parameters["required"] = ["x"]
+    assert declare([Tool("a"), Tool("b")]) == [{"name": name, "schema": Tool(name).parameters} for name in "ab"]
+    assert seen == ["a", "b"]
+    assert declare(tools)[1]["schema"]["required"] == ["x"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from base64 import b64encode
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec.structs import force_setattr
 
@@ -186,10 +186,19 @@ _PARTS_BY_ROLE: dict[str, tuple[type, ...]] = {
 }
 
 
-class Message(Value, frozen=True):
+class _PlainText:
+    """A slot that is no field, and so is neither saved nor compared."""
+
+    __slots__ = ("plain_text",)
+    plain_text: str | None
+
+
+class Message(Value, _PlainText, frozen=True):
     """One turn.
 
     Attributes:
+        plain_text: Its text, if it is one `Text` without a vendor's state. Most messages are, and each call goes
+            through all of them several times, so this is worked out once.
         cache: Marks the end of a prefix worth caching, for vendors that want to be told.
         citations: The sources of a model's answer, with spans of `text`. Like `logprobs`, they are not sent back.
     """
@@ -210,6 +219,11 @@ class Message(Value, frozen=True):
             if not isinstance(part, allowed):
                 kinds = ", ".join(kind.__name__ for kind in allowed)
                 raise InvalidRequestError(f"a {self.role} message holds {kinds}, not {type(part).__name__}")
+        only = self.parts[0] if len(self.parts) == 1 else None
+        force_setattr(self, "plain_text", only.text if type(only) is Text and only.state is None else None)
+
+    def __copy__(self) -> Self:
+        return self  # msgspec's own copy would have the fields alone
 
     @classmethod
     def system(cls, text: str, *, cache: bool = False) -> Message:
@@ -239,7 +253,7 @@ class Message(Value, frozen=True):
     @property
     def text(self) -> str:
         """Its `Text` parts, joined."""
-        return "".join([part.text for part in self.parts if type(part) is Text])
+        return self.plain_text or "".join([part.text for part in self.parts if type(part) is Text])
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:

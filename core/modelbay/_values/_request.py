@@ -195,6 +195,8 @@ class LlmRequest(Settings, frozen=True):
     def _media(self) -> list[Media]:
         found: list[Media] = []
         for message in self.messages:
+            if message.plain_text is not None:
+                continue
             for part in message.parts:
                 if type(part) is Media:
                     found.append(part)

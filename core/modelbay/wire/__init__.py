@@ -17,6 +17,7 @@ from ._reader import MISREAD, parse_json
 from ._renames import Place, Renames, holds, is_text
 from ._schemas import (
     SchemaPath,
+    cached_declarations,
     cached_rewrite,
     follow_ref,
     inline_root,
@@ -65,6 +66,7 @@ __all__ = [
     "ToolBlock",
     "Transport",
     "WebSocket",
+    "cached_declarations",
     "cached_rewrite",
     "drift",
     "encode",

@@ -21,9 +21,8 @@ def fit_history(
     - Each turn's results follow it as one tool message, in the order of its calls, with their tools' names.
     """
     for index, message in enumerate(messages):
-        for part in message.parts:
-            if type(part) is not Text or part.state is not None:
-                return [*messages[:index], *_Fitter(origin, valid_id, call, takes_back).fit(messages[index:])]
+        if message.plain_text is None and any(type(part) is not Text or part.state for part in message.parts):
+            return [*messages[:index], *_Fitter(origin, valid_id, call, takes_back).fit(messages[index:])]
     return messages
 
 
@@ -53,13 +52,10 @@ class _Fitter:
             if answers or self._open:
                 fitted.append(self._results(answers))
                 answers = []
-            parts = message.parts
-            if len(parts) > 1 or (parts and (type(parts[0]) is not Text or parts[0].state)):
-                parts = tuple([part for part in map(self._part, parts) if part is not None])
-                if parts:
-                    fitted.append(message if parts == message.parts else Message(message.role, parts, message.cache))
-            elif parts or message.role != "assistant":
+            if message.plain_text is not None or (not message.parts and message.role != "assistant"):
                 fitted.append(message)
+            elif parts := tuple([part for part in map(self._part, message.parts) if part is not None]):
+                fitted.append(message if parts == message.parts else Message(message.role, parts, message.cache))
         if answers or self._open:
             fitted.append(self._results(answers))
         return fitted

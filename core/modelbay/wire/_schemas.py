@@ -1,11 +1,11 @@
 """Helpers for adapters that rewrite a JSON Schema into their vendor's dialect, or ask for it in words."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from modelbay._values import InvalidRequestError, Json, LlmRequest, Message, cached, encode
+from modelbay._values import InvalidRequestError, Json, LlmRequest, Message, Tool, cached, encode
 
 from ._history import split_system
 from ._reader import MISREAD, parse_json
@@ -107,6 +107,21 @@ def cached_rewrite(rewrite: Callable[[Json], T]) -> Callable[[Json], T]:
         except MISREAD:
             raise _invalid("a keyword holds the wrong kind of value") from None
         return result
+
+    return run
+
+
+def cached_declarations(declare: Callable[[Tool], Json]) -> Callable[[Sequence[Tool]], list[Json]]:
+    """Turns a function that declares one tool into one that declares a list of them, and runs once for equal lists.
+
+    That is cheaper than a `cached_rewrite` for each tool. The declarations are copies, but what they hold is shared.
+    """
+
+    def run(tools: Sequence[Tool]) -> list[Json]:
+        encoded = encode(tools)
+        # `replace` copies the parameters, which their owner could change later.
+        shared = cached(None, (declare, encoded), lambda: [declare(tool.replace()) for tool in tools], len(encoded))
+        return list(map(dict.copy, shared))
 
     return run
 

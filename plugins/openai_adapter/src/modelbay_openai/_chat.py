@@ -50,7 +50,7 @@ class ChatLlm(FamilyLlm):
         request = self.with_schema_instruction(request)
         body = {"model": self.model, "messages": self._messages(request), **self._settings(request)}
         if request.tools:
-            body["tools"] = [{"type": "function", "function": self.function(tool)} for tool in request.tools]
+            body["tools"] = [{"type": "function", "function": function} for function in self.functions(request.tools)]
             if forced := request.forced_tool:
                 body["tool_choice"] = {"type": "function", "function": {"name": forced}}
             elif request.tool_choice:
@@ -146,9 +146,8 @@ class ChatLlm(FamilyLlm):
             messages = (Message.system(text, cache=any(message.cache for message in leading)), *rest)
         written: list[Json] = []
         for message in messages:
-            parts = message.parts
-            if len(parts) == 1 and type(part := parts[0]) is Text:
-                written.append({"role": message.role, "content": part.text})
+            if message.plain_text is not None:
+                written.append({"role": message.role, "content": message.plain_text})
             elif message.role == "assistant":
                 written.append(self._assistant(message))
             elif message.role == "tool":

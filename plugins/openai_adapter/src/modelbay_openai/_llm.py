@@ -1,7 +1,7 @@
 """What Chat Completions and the Responses API have in common."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -31,12 +31,13 @@ from modelbay import (
 from modelbay.wire import HttpLlm, Json, path_segment, schema_instruction, with_instruction
 
 from ._errors import post
+from ._functions import function, rewritten_functions
 from ._hosts import Host
 from ._options import PROFILE_OPTIONS, ServerOptions
 from ._output import is_answer, restore_arguments, restore_output
 from ._profile import PROFILES, Api, FamilyProfile, ToolForm
 from ._rerank import read_ranking, rerank_body
-from ._strict import Rewrite, rewrite, with_items
+from ._strict import Rewrite, rewrite
 
 #: Fields with which some server or gateway picks another model, at any depth.
 _ROUTING_FIELDS = frozenset(
@@ -169,17 +170,9 @@ class FamilyLlm(HttpLlm[ServerOptions]):
             response = restore_output(response, output.rewritten, strict=bool(output.strict))
         return restore_arguments(response, strict) if strict else response
 
-    def function(self, tool: Tool) -> Json:
-        """A tool's declaration, without its `type`."""
-        parameters = with_items(tool.parameters) if self.rewrites_schemas else tool.parameters
-        function: Json = {"name": tool.name, "parameters": parameters}
-        if tool.description:
-            function["description"] = tool.description
-        if tool.strict is not None:
-            function["strict"] = tool.strict
-            if tool.strict and self.rewrites_schemas:
-                function["parameters"] = rewrite(tool.parameters).strict_schema(f"the tool {tool.name!r}")
-        return function
+    def functions(self, tools: Sequence[Tool]) -> list[Json]:
+        """The tools' declarations, without their `type`."""
+        return rewritten_functions(tools) if self.rewrites_schemas else [function(tool) for tool in tools]
 
     @property
     def enforces_schemas(self) -> bool:

@@ -101,7 +101,8 @@ def _session_settings(llm: FamilyLlm, config: LiveConfig, transcription_model: s
     if any(tool.strict for tool in config.tools):
         raise CapabilityError("the Realtime API has no strict tools; unset `strict`")
     if config.tools:
-        settings["tools"] = [{"type": "function", **llm.function(tool.replace(strict=None))} for tool in config.tools]
+        functions = llm.functions([tool.replace(strict=None) for tool in config.tools])
+        settings["tools"] = [{"type": "function", **function} for function in functions]
     return settings
 
 

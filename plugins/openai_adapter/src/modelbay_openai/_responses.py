@@ -51,7 +51,9 @@ class ResponsesLlm(FamilyLlm):
         }
         if request.tools:
             # Left unsaid, `strict` would be the vendor's choice.
-            body["tools"] = [{"type": "function", "strict": False, **self.function(tool)} for tool in request.tools]
+            body["tools"] = [
+                {"type": "function", "strict": False, **fields} for fields in self.functions(request.tools)
+            ]
             if request.tool_choice:
                 forced = request.forced_tool
                 body["tool_choice"] = {"type": "function", "name": forced} if forced else request.tool_choice
@@ -102,8 +104,8 @@ class ResponsesLlm(FamilyLlm):
         marks = self.profile.caching == "breakpoints"
         for message in messages:
             parts, marked = message.parts, marks and message.cache
-            if len(parts) == 1 and type(part := parts[0]) is Text and part.state is None and not marked:
-                items.append({"role": message.role, "content": part.text})
+            if message.plain_text is not None and not marked:
+                items.append({"role": message.role, "content": message.plain_text})
             elif message.role == "assistant":
                 items += self._assistant(message)
             elif message.role == "tool":

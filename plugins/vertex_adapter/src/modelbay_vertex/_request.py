@@ -19,7 +19,7 @@ from modelbay import (
     ToolResult,
     WebSearch,
 )
-from modelbay.wire import Json, schema_instruction
+from modelbay.wire import Json, cached_declarations, schema_instruction
 
 from ._profile import GeminiProfile
 from ._schemas import output_schema, parameters_schema
@@ -54,7 +54,7 @@ def generate_body(request: LlmRequest, profile: GeminiProfile, config: Json, *, 
             contents.insert(0, {"role": "user", "parts": opening})
     if request.tools:
         check_parallel_calls(request)
-        body["tools"] = [{"functionDeclarations": list(map(_declaration, request.tools))}]
+        body["tools"] = [{"functionDeclarations": _declarations(request.tools)}]
         if calling := _calling_config(request, stream_arguments):
             body["toolConfig"] = {"functionCallingConfig": calling}
     if request.vendor_tools and request.tool_choice != "none":
@@ -73,8 +73,8 @@ def conversation(messages: Sequence[Message], profile: GeminiProfile) -> tuple[l
         role, parts = message.role, message.parts
         if role == "system":
             system += map(_part, parts)
-        elif len(parts) == 1 and type(first := parts[0]) is Text and first.state is None:
-            contents.append({"role": "user" if role == "user" else "model", "parts": [{"text": first.text}]})
+        elif message.plain_text is not None:
+            contents.append({"role": "user" if role == "user" else "model", "parts": [{"text": message.plain_text}]})
         elif role == "tool":
             if calls_turn is None or not parts:
                 raise InvalidRequestError("a tool message has no results; give it a ToolResult for each call")
@@ -201,7 +201,8 @@ def _calling_config(request: LlmRequest, stream_arguments: bool) -> Json:
     return config
 
 
-def _declaration(tool: Tool) -> Json:
+@cached_declarations
+def _declarations(tool: Tool) -> Json:
     try:
         declaration: Json = {"name": tool.name, "parametersJsonSchema": parameters_schema(tool.parameters)}
     except CapabilityError as error:
