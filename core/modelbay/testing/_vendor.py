@@ -137,7 +137,11 @@ class LoopbackVendor:
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._listener.sockets[0].getsockname()[1]}"
 
     async def _stop(self) -> None:
+        # asyncio leaks a connection if its listener closes in the round after accepting it. A timer wakes this task
+        # after that round's accepts are set up, and before the next ones.
+        await asyncio.sleep(0.001)
         self._listener.close()
+        await asyncio.sleep(0)  # the last of them reach the server
         for handler in self._server.connections:
             if handler.transport is not None:
                 handler.transport.abort()
