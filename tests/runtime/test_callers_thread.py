@@ -95,7 +95,7 @@ def test_tasks_and_timers_that_a_call_leaves_behind_still_run(llm):
 def test_a_call_that_times_out_hangs_up(llm, vendor):
     vendor.play(Canned(end="stall"))
     with pytest.raises(modelbay.CallTimeoutError):
-        llm.generate("Hi", timeout=0.3)
+        llm.generate("Hi", timeout=2)
     assert eventually(lambda: vendor.hung_up)
 
 

@@ -132,7 +132,7 @@ def test_text_of_many_tokens_cannot_overshoot(boot, catalog):
 )
 def test_what_a_request_is_charged(boot, catalog, models, books, ask, reply, spent):
     models.play(a=reply)
-    registry = boot(catalog(keys={"timeout": 0.3} if reply is STALL else {}))
+    registry = boot(catalog(keys={"timeout": 1} if reply is STALL else {}))
     with contextlib.suppress(CallError):
         ask(registry.get("a"), max_tokens=5)
     assert books(registry) == {"support": (spent, 0)}

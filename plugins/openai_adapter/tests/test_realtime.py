@@ -259,8 +259,8 @@ async def test_refused_or_unconfirmed_settings_fail_the_connect(model, serve):
     with pytest.raises(InvalidRequestError, match="Told"):
         await model().connect().__aenter__()
     serve(opening=[])
-    with pytest.raises(CallTimeoutError):
-        await asyncio.wait_for(model(keys={"timeout": {"idle": 0.1}}).connect().__aenter__(), 30)
+    with pytest.raises(CallTimeoutError):  # the same limit covers the handshake, which must fit on a busy machine
+        await asyncio.wait_for(model(keys={"timeout": {"idle": 2}}).connect().__aenter__(), 30)
 
 
 @pytest.mark.parametrize(
