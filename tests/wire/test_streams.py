@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import gzip
 import itertools
 
@@ -111,6 +113,26 @@ def test_an_endless_error_body_is_cut_short(acme_llm, vendor):
     with pytest.raises(modelbay.ServerError) as caught:
         acme_llm().generate("Hi")
     assert len(str(caught.value)) < 9999 and str(caught.value).isprintable()
+
+
+async def test_so_many_http_chunks_at_once_that_reading_pauses(acme_llm):
+    text = "x" * 100_000
+    body = b"".join(acme.stream(text).chunks)
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+
+    async def answer_byte_by_byte(reader, writer):
+        with contextlib.closing(writer):
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(head + b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n")
+            await answered.wait()
+
+    answered = asyncio.Event()
+    async with await asyncio.start_server(answer_byte_by_byte, "127.0.0.1", 0) as server:
+        llm = acme_llm(opts={"base_url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"})
+        try:
+            assert [event async for event in llm.astream("Hi", timeout=60)][-1].text == text
+        finally:
+            answered.set()
 
 
 def test_large_and_compressed_bodies_pass(acme_llm, vendor):

@@ -7,7 +7,7 @@ of a short call's CPU. The layer below it may change in a minor release, which i
 import asyncio
 import ssl
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import monotonic
 from weakref import WeakSet
 
@@ -57,11 +57,29 @@ class _Target:
         return b"".join((self._head, b"content-length: %d\r\n\r\n" % len(body), body))
 
 
+class _Protocol(ResponseHandler):
+    """aiohttp resumes its parser and socket for each HTTP chunk that is read, which is a tenth of a stream's CPU.
+
+    Once it has paused, its parser may rely on that at any later time, so this skips it only until then.
+    """
+
+    _has_paused = False
+
+    def pause_reading(self) -> None:
+        self._has_paused = True
+        super().pause_reading()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        if self._has_paused:
+            super().resume_reading(resume_parser)
+
+
 class Pool:
     """Connections are kept by host, TLS settings and proxy, so entries with different credentials share them."""
 
     def __init__(self) -> None:
         self._pooled = aiohttp.TCPConnector(limit=0)
+        self._pooled._factory = partial[ResponseHandler](_Protocol, loop=asyncio.get_running_loop())
         self._unpooled = aiohttp.TCPConnector(limit=0, force_close=True)
         self._used: WeakSet[ResponseHandler] = WeakSet()
         self._target = lru_cache(maxsize=1024)(_Target)
