@@ -79,7 +79,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._pooled = aiohttp.TCPConnector(limit=0)
-        self._pooled._factory = partial[ResponseHandler](_Protocol, loop=asyncio.get_running_loop())
+        self._pooled._factory = partial(_Protocol, loop=asyncio.get_running_loop())  # type: ignore[assignment]
         self._unpooled = aiohttp.TCPConnector(limit=0, force_close=True)
         self._used: WeakSet[ResponseHandler] = WeakSet()
         self._target = lru_cache(maxsize=1024)(_Target)
