@@ -85,6 +85,31 @@ def test_a_program_that_closes_nothing_exits_without_a_word(python, vendor, sour
     assert (*process.communicate(), process.returncode) == ("", "", 0)
 
 
+def test_a_model_may_be_collected_in_its_own_thread(python):
+    source = """
+        import asyncio, gc, sys, threading
+        from modelbay.testing import FakeLlm
+
+        def collect_while_the_loop_is_paused(*_):
+            if dropped and asyncio._get_running_loop() is None:
+                sys.setprofile(None)
+                gc.collect()
+
+        gc.disable()
+        dropped = False
+        threading.setprofile(collect_while_the_loop_is_paused)
+        llm = FakeLlm("Hi")
+        llm.cycle = llm
+        llm.generate("Hi")
+        (thread,) = [thread for thread in threading.enumerate() if thread.name == "modelbay"]
+        del llm
+        dropped = True
+        thread.join(60)
+        print(thread.is_alive())
+    """
+    assert python(source, prelude="").communicate() == ("False\n", "")
+
+
 @pytest.mark.parametrize("ending", ["loop.close()", "loop.close(); registry.close()"])
 def test_a_loop_that_is_never_shut_down_leaves_no_open_session(python, vendor, ending):
     vendor.play(acme.answer())

@@ -35,7 +35,22 @@ def new_mailbox() -> Mailbox:
 
 
 def start_thread(work: Callable[[], object], name: str) -> Callable[[float], object]:
-    """Run `work` in a daemon thread. Returns a function that waits so many seconds for it to end."""
+    """Run `work` in a daemon thread. Returns a function that waits so many seconds for it to end.
+
+    In that thread itself the function returns at once, since the garbage collector may run a finalizer there.
+    """
+    thread_id = 0
+
+    def run() -> None:
+        nonlocal thread_id
+        thread_id = threading.get_native_id()
+        work()
+
+    join = _start_native_thread(run, name)
+    return lambda seconds: None if threading.get_native_id() == thread_id else join(seconds)
+
+
+def _start_native_thread(work: Callable[[], object], name: str) -> Callable[[float], object]:
     if not gevent_is_active():
         thread = threading.Thread(target=work, name=name, daemon=True)
         thread.start()
